@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-# Documentation ranges, so that no test address can be somebody's real one.
+# Documentation and benchmark ranges, so that no test address can be somebody's real one.
 PUBLIC_RANGE = "198.51.100.0/24"  # stand-ins take public addresses from here
 OPERATOR_RANGE = "203.0.113.0/24"  # allowedCidrs of every test profile
-GUEST_HOST = "192.0.2.254"  # where booted machines find metadata and storage, on port 80
+GUEST_HOST = "198.18.0.254"  # where booted machines find metadata and storage, on port 80
 GUEST_URL = f"http://{GUEST_HOST}"
 
 
