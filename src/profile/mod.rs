@@ -1,0 +1,21 @@
+//! The profile: its types, and everything that turns a user's file into them.
+
+mod conform;
+mod defaults;
+mod formats;
+mod load;
+mod problem;
+mod quantity;
+mod tree;
+mod types;
+mod validate;
+
+pub use defaults::Platform;
+pub use formats::{check as check_format, octets};
+pub use load::{Loaded, Overrides, load, parse, read_bounded, schema};
+pub use problem::Problem;
+pub use quantity::{Period, Size, Version};
+pub use types::*;
+
+pub const API_VERSION: &str = "scaleout/v1";
+pub const MAX_PARTITIONS: u32 = 64;

@@ -1,0 +1,429 @@
+//! The fields of a profile. Their comments become the JSON Schema and the reference page.
+
+use std::collections::BTreeMap;
+
+use ipnet::Ipv4Net;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::quantity::{Period, Size, Version};
+
+/// Declares a section in which every field has a default.
+macro_rules! section {
+    ($(#[$meta:meta])* pub struct $name:ident $body:tt) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+        pub struct $name $body
+    };
+}
+
+/// A scale-out cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Profile {
+    /// The version of this format.
+    #[schemars(extend("enum" = ["scaleout/v1"]))]
+    pub api_version: String,
+    /// Starts the name of everything in the cluster. `--name` overrides it.
+    #[schemars(extend("format" = "cluster-name"))]
+    pub name: String,
+    /// Where the machines run: exactly one of `local`, `gce` and `aws`.
+    pub provider: ProviderChoice,
+    /// How long the cluster is meant to live, such as `8h`. See `down --expired`.
+    #[serde(default)]
+    pub ttl: Option<Period>,
+    /// Labels (GCE) or tags (AWS) for the cloud resources.
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+    /// Machine image on a cloud: `debian-12` (default), `ubuntu-22.04` (default with Mizar), a GCE image path or an AMI ID.
+    #[serde(default)]
+    #[schemars(extend("format" = "word"))]
+    pub image: Option<String>,
+    /// SSH access to cloud machines. Nothing but `ssh` and `tunnel` needs it.
+    #[serde(default)]
+    pub ssh: Ssh,
+    /// The binaries to run.
+    #[serde(default)]
+    pub release: Release,
+    /// Address ranges and the pod network.
+    #[serde(default)]
+    pub network: Network,
+    /// Verbosity (`--v`) of every Kubernetes component.
+    #[serde(default)]
+    #[schemars(range(max = 10))]
+    pub log_level: Option<u32>,
+    /// Feature gates for every component that takes them.
+    #[serde(default)]
+    pub feature_gates: BTreeMap<String, bool>,
+    /// Settings per component. Those of a kind of partition win over these, and those of one partition over both.
+    #[serde(default)]
+    pub components: Components,
+    /// The control planes that hold tenants, pods and services.
+    #[serde(default)]
+    pub tenant_partitions: TenantPartitions,
+    /// The groups of nodes; with Arktos, each has a control plane of its own.
+    #[serde(default)]
+    pub resource_partitions: ResourcePartitions,
+    /// The machine that routes tenants, fronts replicated masters and runs Prometheus.
+    #[serde(default)]
+    pub proxy: Proxy,
+    /// Arktos tenants to create.
+    #[serde(default)]
+    pub tenants: Vec<Tenant>,
+    /// Manifest files to apply.
+    #[serde(default)]
+    pub addons: Vec<Addon>,
+    /// Metrics collection.
+    #[serde(default)]
+    pub monitoring: Monitoring,
+    /// Lifetime of certificates.
+    #[serde(default)]
+    pub certificates: Certificates,
+}
+
+section! {
+    pub struct ProviderChoice {
+        /// systemd-nspawn machines on this Linux host.
+        pub local: Option<Local>,
+        /// Google Compute Engine.
+        pub gce: Option<Gce>,
+        /// Amazon EC2.
+        pub aws: Option<Aws>,
+    }
+}
+
+section! {
+    pub struct Local {
+        /// Lets machines reach outside, to pull images. Default: false.
+        pub outbound: bool,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Gce {
+    /// The project ID.
+    #[schemars(extend("format" = "gce-project"))]
+    pub project: String,
+    /// Such as `us-west2-b`.
+    #[schemars(extend("format" = "gce-zone"))]
+    pub zone: String,
+    /// Follows from the zone, and must agree with it.
+    #[schemars(extend("format" = "word"))]
+    pub region: Option<String>,
+    /// An existing network to use. It is never deleted.
+    #[schemars(extend("format" = "label"))]
+    pub network: Option<String>,
+    /// An existing subnet of that network, whose range is `network.nodeCidr`.
+    #[schemars(extend("format" = "label"))]
+    pub subnet: Option<String>,
+    /// Gives nodes public addresses. Default: false.
+    #[serde(default)]
+    pub public_nodes: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Aws {
+    /// Such as `us-west-2a`.
+    #[schemars(extend("format" = "aws-zone"))]
+    pub zone: String,
+    /// Follows from the zone, and must agree with it.
+    #[schemars(extend("format" = "word"))]
+    pub region: Option<String>,
+    /// The ID of an existing VPC to use. It is never deleted.
+    #[schemars(extend("format" = "label"))]
+    pub vpc: Option<String>,
+    /// The ID of an existing subnet of that VPC, whose range is `network.nodeCidr`.
+    #[schemars(extend("format" = "label"))]
+    pub subnet: Option<String>,
+    /// Gives nodes public addresses. Default: false.
+    #[serde(default)]
+    pub public_nodes: bool,
+}
+
+section! {
+    pub struct Ssh {
+        /// Public keys, as in `authorized_keys`, that may log in as the user `scaleout`. Without any, port 22 stays closed.
+        pub public_keys: Vec<String>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Distribution {
+    Arktos,
+    #[default]
+    Kubernetes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Runtime {
+    Containerd,
+    Docker,
+}
+
+section! {
+    pub struct Release {
+        /// Default: `kubernetes`.
+        pub distribution: Distribution,
+        /// Default: 1.0.0 for Arktos, 1.34.3 for Kubernetes.
+        pub version: Option<Version>,
+        /// A server tarball, a folder of binaries or a URL, from the profile's folder. `--release` overrides it. Kubernetes is downloaded without one.
+        pub source: Option<String>,
+        /// Pins the source: a tarball's digest, or the one that `prepare` prints.
+        #[schemars(extend("format" = "sha256"))]
+        pub sha256: Option<String>,
+        /// Follows from the distribution: `docker` for Arktos, `containerd` for Kubernetes.
+        pub runtime: Option<Runtime>,
+        /// Container images, as written by `docker save`, to load on every node.
+        pub image_archives: Vec<String>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NetworkProvider {
+    #[default]
+    Flat,
+    Mizar,
+}
+
+section! {
+    pub struct Network {
+        /// The pod network. Default: `flat`.
+        pub provider: NetworkProvider,
+        /// Arktos' Network and DNS per tenant. `false` is kube-up's `DISABLE_NETWORK_SERVICE_SUPPORT`. Default: true.
+        pub service_support: Option<bool>,
+        /// Addresses of all machines. Default: 10.40.0.0/16.
+        #[schemars(with = "Option<String>", extend("format" = "cidr"))]
+        pub node_cidr: Option<Ipv4Net>,
+        /// The range that is divided among the resource partitions. Default: a /16 each from 10.64.0.0 on.
+        #[schemars(with = "Option<String>", extend("format" = "cidr"))]
+        pub pod_cidr: Option<Ipv4Net>,
+        /// Who may reach a cloud cluster. Needed to apply on a cloud.
+        #[schemars(with = "Vec<String>", extend("items" = {"type": "string", "format": "cidr"}))]
+        pub allowed_cidrs: Vec<Ipv4Net>,
+        /// Default: `cluster.local`.
+        #[schemars(extend("format" = "domain"))]
+        pub dns_domain: Option<String>,
+        /// Mizar's images.
+        pub mizar: Mizar,
+    }
+}
+
+section! {
+    pub struct Mizar {
+        /// The tag of images that are named without one. Default: `0.91`.
+        #[schemars(extend("format" = "word"))]
+        pub tag: Option<String>,
+        /// Prepares a host. Default: `mizarnet/mizar`.
+        #[schemars(extend("format" = "word"))]
+        pub init_image: Option<String>,
+        /// Default: `mizarnet/dropletd`.
+        #[schemars(extend("format" = "word"))]
+        pub daemon_image: Option<String>,
+        /// Default: `mizarnet/endpointopr`.
+        #[schemars(extend("format" = "word"))]
+        pub operator_image: Option<String>,
+    }
+}
+
+section! {
+    pub struct Components {
+        /// etcd.
+        pub etcd: Component,
+        /// kube-apiserver.
+        pub api_server: Component,
+        /// kube-controller-manager.
+        pub controller_manager: Component,
+        /// kube-scheduler.
+        pub scheduler: Component,
+        /// arktos-network-controller.
+        pub network_controller: Component,
+        /// kubelet.
+        pub kubelet: Component,
+        /// kube-proxy.
+        pub kube_proxy: Component,
+        /// Hollow nodes.
+        pub kubemark: Component,
+    }
+}
+
+section! {
+    pub struct Component {
+        /// Flags by name, without dashes. Those that wire the cluster together are refused.
+        pub flags: BTreeMap<String, String>,
+        /// Feature gates for this component alone.
+        pub feature_gates: BTreeMap<String, bool>,
+        /// A file to run in place of the release's binary, from the profile's folder.
+        pub binary: Option<String>,
+    }
+}
+
+section! {
+    pub struct TenantPartitions {
+        /// Default: 1.
+        #[schemars(range(min = 1, max = 64))]
+        pub count: Option<u32>,
+        /// In place of `count`, so that one can go without renumbering.
+        #[schemars(extend("items" = {"type": "integer", "minimum": 1, "maximum": 64}))]
+        pub ids: Option<Vec<u32>>,
+        /// The masters of every tenant partition.
+        pub master: Master,
+        /// As the top-level `components`.
+        pub components: Components,
+        /// Settings of single partitions, by name (`tp-2`).
+        pub overrides: BTreeMap<String, TenantPartitionOverride>,
+    }
+}
+
+section! {
+    pub struct TenantPartitionOverride {
+        /// Default: 10.(n-1).0.0/16.
+        #[schemars(with = "Option<String>", extend("format" = "cidr"))]
+        pub service_cidr: Option<Ipv4Net>,
+        /// First octets of this partition's Mizar VPCs, such as `11-55`. Default: one octet, which holds 256 tenants.
+        #[schemars(extend("format" = "octets"))]
+        pub vpc_range: Option<String>,
+        /// As `tenantPartitions.master`.
+        pub master: Master,
+        /// As the top-level `components`.
+        pub components: Components,
+    }
+}
+
+section! {
+    pub struct ResourcePartitions {
+        /// Default: 1 for Arktos; for Kubernetes, one per tenant partition.
+        #[schemars(range(min = 1, max = 64))]
+        pub count: Option<u32>,
+        /// In place of `count`, so that one can go without renumbering.
+        #[schemars(extend("items" = {"type": "integer", "minimum": 1, "maximum": 64}))]
+        pub ids: Option<Vec<u32>>,
+        /// As `tenantPartitions.master`. Kubernetes has no masters here.
+        pub master: Master,
+        /// As the top-level `components`.
+        pub components: Components,
+        /// The node pools of each partition, by name. Default: one pool, `default`.
+        pub pools: BTreeMap<String, Pool>,
+        /// Settings of single partitions, by name (`rp-2`).
+        pub overrides: BTreeMap<String, ResourcePartitionOverride>,
+    }
+}
+
+section! {
+    pub struct ResourcePartitionOverride {
+        /// This partition's pod range. Each node takes a /24.
+        #[schemars(with = "Option<String>", extend("format" = "cidr"))]
+        pub pod_cidr: Option<Ipv4Net>,
+        /// Kubernetes only: the partition that owns these nodes. Default: round robin.
+        pub tenant_partition: Option<String>,
+        /// As `tenantPartitions.master`.
+        pub master: Master,
+        /// As the top-level `components`.
+        pub components: Components,
+        /// As `resourcePartitions.pools`; each field given here wins.
+        pub pools: BTreeMap<String, Pool>,
+    }
+}
+
+section! {
+    pub struct Master {
+        /// Default: `n2-standard-4` or `m6i.xlarge`.
+        #[schemars(extend("format" = "word"))]
+        pub machine_type: Option<String>,
+        /// Default: 50GB. GB and Gi both mean 2^30 bytes, as on the clouds.
+        pub boot_disk: Option<Size>,
+        /// Default: `pd-balanced` or `gp3`.
+        #[schemars(extend("format" = "word"))]
+        pub boot_disk_type: Option<String>,
+        /// Holds etcd and outlives the machine. Default: 50GB.
+        pub data_disk: Option<Size>,
+        /// Default: `pd-ssd` or `gp3`.
+        #[schemars(extend("format" = "word"))]
+        pub data_disk_type: Option<String>,
+        /// As the top-level `image`.
+        #[schemars(extend("format" = "word"))]
+        pub image: Option<String>,
+        /// Default: 1.
+        #[schemars(extend("enum" = [1, 3, 5]))]
+        pub replicas: Option<u32>,
+    }
+}
+
+section! {
+    pub struct Pool {
+        /// Machines per resource partition. Default: 1.
+        #[schemars(range(max = 10000))]
+        pub count: Option<u32>,
+        /// Default: `n2-standard-2` or `m6i.large`.
+        #[schemars(extend("format" = "word"))]
+        pub machine_type: Option<String>,
+        /// Default: 100GB.
+        pub boot_disk: Option<Size>,
+        /// Default: `pd-balanced` or `gp3`.
+        #[schemars(extend("format" = "word"))]
+        pub boot_disk_type: Option<String>,
+        /// As the top-level `image`.
+        #[schemars(extend("format" = "word"))]
+        pub image: Option<String>,
+        /// Cheaper machines that the cloud may take back. Default: false.
+        pub spot: Option<bool>,
+        /// Kubernetes labels for the nodes.
+        pub labels: BTreeMap<String, String>,
+        /// Such as `dedicated=batch:NoSchedule`.
+        #[schemars(extend("items" = {"type": "string", "format": "taint"}))]
+        pub taints: Option<Vec<String>>,
+        /// Hollow (kubemark) nodes per machine, in place of a real kubelet. Default: 0.
+        #[schemars(range(max = 250))]
+        pub hollow_nodes: Option<u32>,
+    }
+}
+
+section! {
+    pub struct Proxy {
+        /// Whether tenants are routed through it. Default: true for Arktos. Replicas and Prometheus get the machine regardless.
+        pub enabled: Option<bool>,
+        /// Default: `n2-standard-2` or `m6i.large`.
+        #[schemars(extend("format" = "word"))]
+        pub machine_type: Option<String>,
+        /// Default: 50GB.
+        pub boot_disk: Option<Size>,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Tenant {
+    /// A DNS label. Its first letter picks the partition.
+    #[schemars(extend("format" = "tenant"))]
+    pub name: String,
+    /// Pins the tenant to a partition, whatever its name.
+    pub partition: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Addon {
+    /// A YAML file of Kubernetes objects, from the profile's folder.
+    pub file: String,
+    /// Default: every tenant partition.
+    pub partitions: Option<Vec<String>>,
+}
+
+section! {
+    pub struct Monitoring {
+        /// Scrapes every control plane from the proxy machine. See `tunnel`. Default: false.
+        pub prometheus: bool,
+    }
+}
+
+section! {
+    pub struct Certificates {
+        /// `up` renews certificates in the last fifth of this time. Default: `730d`.
+        pub validity: Option<Period>,
+    }
+}
