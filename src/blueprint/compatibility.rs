@@ -1,0 +1,93 @@
+//! Combinations of release, image, runtime, machine and provider that are known not to work.
+
+use super::{Blueprint, Group, Role, capacity};
+use crate::profile::{Problem, Runtime};
+
+/// What upstream's kubemark asks for a hollow node.
+const HOLLOW_NODE_MIB: f64 = 100.0;
+const HOLLOW_NODE_MILLICORES: u32 = 40;
+/// A /24 of the host's addresses reaches a local cluster.
+const MAX_LOCAL_MACHINES: u32 = 240;
+
+pub fn problems(blueprint: &Blueprint) -> Vec<Problem> {
+    let profile = &blueprint.profile;
+    let mut problems = Vec::new();
+    let wrong_runtime = match profile.release.runtime {
+        Some(Runtime::Containerd) if profile.is_arktos() => Some(
+            "Arktos' kubelet misreads the container status of current containerd, so every pod stays in ContainerCreating; use docker",
+        ),
+        Some(Runtime::Docker) if !profile.is_arktos() => {
+            Some("Kubernetes has had no Docker support since 1.24; use containerd")
+        }
+        _ => None,
+    };
+    problems.extend(wrong_runtime.map(|message| Problem::new("release.runtime", message)));
+    if let Some(local) = &profile.provider.local {
+        if profile.is_mizar() && !local.outbound && profile.release.image_archives.is_empty() {
+            let message = "local machines cannot pull Mizar's images; list them in release.imageArchives, set provider.local.outbound, or use a cloud";
+            problems.push(Problem::new("network.provider", message));
+        }
+        let machines: u32 = blueprint.groups.iter().map(|group| group.count).sum();
+        if machines > MAX_LOCAL_MACHINES {
+            problems.push(Problem::new(
+                "provider.local",
+                format!(
+                    "runs at most {MAX_LOCAL_MACHINES} machines, not {machines}; use fewer, hollow nodes, or a cloud"
+                ),
+            ));
+        }
+    }
+    for group in &blueprint.groups {
+        let section = match (&group.pool, group.role) {
+            (Some(pool), _) => format!("resourcePartitions.pools.{}", pool.name),
+            (_, Role::TpMaster) => "tenantPartitions.master".into(),
+            (_, Role::RpMaster) => "resourcePartitions.master".into(),
+            _ => "proxy".into(),
+        };
+        let image_field =
+            if profile.image.as_ref() == Some(&group.image) { "image".into() } else { format!("{section}.image") };
+        let found = [
+            image(blueprint, group).map(|why| Problem::new(image_field, why)),
+            hollow_fit(group).map(|why| Problem::new(format!("{section}.hollowNodes"), why)),
+        ];
+        for problem in found.into_iter().flatten() {
+            if !problems.contains(&problem) {
+                problems.push(problem);
+            }
+        }
+    }
+    problems
+}
+
+fn image(blueprint: &Blueprint, group: &Group) -> Option<String> {
+    let profile = &blueprint.profile;
+    let name = group.image.rsplit('/').next().unwrap_or_default().replace('.', "");
+    let is = |families: &[&str]| families.iter().any(|family| name.starts_with(family));
+    let hosts_mizar = profile.is_mizar() && (group.runs_pods() || group.role == Role::TpMaster);
+    let why = if profile.provider.is_local() && name != "debian-12" {
+        "is not available on the local provider, which builds debian-12; remove this"
+    } else if is(&["cos-", "rhel-", "rocky-", "centos-", "fedora-", "sles-", "windows-"]) {
+        "has no apt, which machines install their packages with; use debian-12"
+    } else if profile.is_arktos() && (group.runs_pods() || hosts_mizar) && is(&["debian-13", "debian-14", "ubuntu-26"])
+    {
+        "offers only cgroup v2, and Arktos' kubelet needs cgroup v1; use debian-12"
+    } else if hosts_mizar && !profile.provider.is_local() && is(&["debian-"]) {
+        "cannot host Mizar, whose set-up installs Ubuntu packages; use ubuntu-22.04"
+    } else {
+        return None;
+    };
+    Some(format!("`{}` {why}", group.image))
+}
+
+fn hollow_fit(group: &Group) -> Option<String> {
+    let machine = capacity(&group.machine_type)?;
+    let by_memory = ((machine.memory_gib - 1.0) * 1024.0 / HOLLOW_NODE_MIB) as u32;
+    let fitting = by_memory.min(machine.vcpus * 1000 / HOLLOW_NODE_MILLICORES);
+    (group.hollow_nodes() > fitting).then(|| {
+        format!(
+            "{} hollow nodes at {HOLLOW_NODE_MILLICORES}m CPU and {HOLLOW_NODE_MIB} MiB each do not fit {}, which holds {fitting}; use more or larger machines",
+            group.hollow_nodes(),
+            group.machine_type
+        )
+    })
+}

@@ -1,0 +1,47 @@
+//! What a reviewer should know about a blueprint that is allowed.
+
+use super::Blueprint;
+use crate::profile::Master;
+
+pub fn warnings(blueprint: &Blueprint) -> Vec<String> {
+    let profile = &blueprint.profile;
+    let on_cloud = !profile.provider.is_local();
+    let allowed = &profile.network.allowed_cidrs;
+    let mut warnings = Vec::new();
+    let mut warn = |when: bool, text: &str| warnings.extend(when.then(|| text.to_string()));
+    warn(
+        on_cloud && allowed.is_empty(),
+        "network.allowedCidrs is empty, so nobody could reach this cluster; `up` needs it",
+    );
+    warn(
+        on_cloud && allowed.iter().any(|range| range.prefix_len() == 0),
+        "network.allowedCidrs opens the API servers to the whole internet",
+    );
+    warn(
+        profile.provider.has_existing_subnet() && profile.network.node_cidr.is_none(),
+        "network.nodeCidr must be the range of the existing subnet; this plan assumes 10.40.0.0/22",
+    );
+    warn(
+        !profile.service_support(),
+        "service support is off: no network controller runs, tenants get no DNS and no kubernetes-default service, and pods reach services only by address",
+    );
+    warn(
+        profile.is_mizar(),
+        "Mizar's VPCs use public address space, so pods cannot reach outside hosts in their partition's VPC range",
+    );
+    warn(
+        !profile.is_arktos() && profile.resource_partitions.master != Master::default(),
+        "resourcePartitions.master has no effect: with stock Kubernetes a resource partition is only a set of node pools",
+    );
+    for tp in &blueprint.tps {
+        let runs_pods = blueprint
+            .rps_serving(&tp.name)
+            .flat_map(|rp| blueprint.pools_of(&rp.name))
+            .any(|pool| pool.runs_pods() && pool.count > 0);
+        warn(
+            !runs_pods,
+            &format!("{} has no real node, so its DNS cannot run and its traffic checks are skipped", tp.name),
+        );
+    }
+    warnings
+}
