@@ -1,0 +1,57 @@
+//! Trying again, for errors that pass and for conditions that take time.
+
+use std::time::{Duration, Instant};
+
+use backon::{ExponentialBuilder, Retryable};
+
+use crate::error::{Error, Kind, Result};
+
+/// Spans GCE's per-minute rate limits and the five minutes that AWS allows for consistency.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// Repeats `work` with back-off while it fails with a passing error. `SCALEOUT_RETRY_SECONDS` sets for how long.
+pub async fn retry<T, F: Future<Output = Result<T>>>(work: impl FnMut() -> F) -> Result<T> {
+    let chosen = std::env::var("SCALEOUT_RETRY_SECONDS").ok().and_then(|seconds| seconds.parse::<u32>().ok());
+    retry_for(chosen.map_or(PATIENCE, |seconds| Duration::from_secs(seconds.into())), work).await
+}
+
+pub async fn retry_for<T, F: Future<Output = Result<T>>>(patience: Duration, work: impl FnMut() -> F) -> Result<T> {
+    let started = Instant::now();
+    let backoff = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(50))
+        .with_factor(1.5)
+        .with_max_delay(Duration::from_secs(8))
+        .with_jitter()
+        .without_max_times();
+    let outcome = work.retry(backoff).when(|error: &Error| error.is_passing() && started.elapsed() < patience).await;
+    outcome.map_err(|error| match error.kind {
+        Kind::Passing => Error {
+            kind: Kind::Failed,
+            message: format!("{error} (still so after {} s)", started.elapsed().as_secs()),
+            ..error
+        },
+        _ => error,
+    })
+}
+
+/// Asks until there is an answer, at intervals of a twentieth of the time so far, so that
+/// waiting overshoots by little whether it takes a second or ten minutes. A timeout is a failure.
+pub async fn poll<T, F: Future<Output = Result<Option<T>>>>(
+    what: &str,
+    limit: Duration,
+    mut ask: impl FnMut() -> F,
+) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        let last_error = match ask().await {
+            Ok(Some(answer)) => return Ok(answer),
+            Ok(None) => String::new(),
+            Err(error) if error.is_passing() => format!(": {error}"),
+            Err(error) => return Err(error),
+        };
+        if started.elapsed() >= limit {
+            return Err(Error::failed(format!("gave up after {} s waiting for {what}{last_error}", limit.as_secs())));
+        }
+        tokio::time::sleep((started.elapsed() / 20).clamp(Duration::from_millis(20), Duration::from_secs(5))).await;
+    }
+}

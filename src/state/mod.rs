@@ -1,0 +1,5 @@
+//! What a cluster remembers between runs.
+
+mod store;
+
+pub use store::Store;
