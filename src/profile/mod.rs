@@ -3,6 +3,7 @@
 mod conform;
 mod defaults;
 mod formats;
+pub mod import;
 mod load;
 mod problem;
 mod quantity;

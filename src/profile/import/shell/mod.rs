@@ -1,0 +1,106 @@
+//! Reads pasted shell text, running none of it, to find the environment that kube-up.sh would get.
+
+mod arithmetic;
+mod commands;
+mod expand;
+mod flow;
+mod lexer;
+#[cfg(test)]
+mod tests;
+mod transcript;
+mod word;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use expand::{Environment, Setting};
+
+use super::Refusal;
+use commands::Shell;
+use expand::Scope;
+use lexer::Lexer;
+
+/// Commands whose quotes may run over lines. In any other line an open quote is taken for prose or output.
+const TAKING_TEXT: [&str; 11] =
+    ["echo", "printf", "kubectl", "gcloud", "aws", "ssh", "git", "curl", "bash", "sh", "jq"];
+
+#[derive(Debug, Default)]
+pub struct Reading {
+    pub kube_up: Environment,
+    /// What start-kubemark.sh gets, if the paste runs it.
+    pub kubemark: Option<Environment>,
+    /// Variables that the paste names and neither script gets, with the line and the reason.
+    pub idle: BTreeMap<String, (usize, &'static str)>,
+    /// Variables that other values are built from.
+    pub used: BTreeSet<String>,
+    pub notes: Vec<String>,
+    pub runs_a_script: bool,
+}
+
+pub fn read(paste: &str) -> Result<Reading, Refusal> {
+    let lines = transcript::lines(paste);
+    let mut shell = Shell::default();
+    // After a prompted command that prints, lines without a prompt are its output.
+    let mut printing_row = None;
+    let mut row = 0;
+    while let Some(line) = lines.get(row) {
+        let sets_variables = sets_variables(&line.text);
+        if let Some(command_row) = printing_row.filter(|_| !line.prompted) {
+            if sets_variables {
+                shell.note(format!(
+                    "line {} has no prompt and is skipped as output of line {}",
+                    row + 1,
+                    command_row + 1
+                ));
+            }
+            row += 1;
+            continue;
+        }
+        let takes_text = line.text.split_whitespace().next().is_some_and(|command| TAKING_TEXT.contains(&command));
+        shell.has_printed = false;
+        let next_row = match Lexer::new(&lines, row).statement(sets_variables || takes_text) {
+            Ok((tokens, next_row)) => shell.statement(tokens).map(|()| next_row)?,
+            Err(refusal) if sets_variables => return Err(refusal),
+            Err(_) => row + 1,
+        };
+        printing_row = (line.prompted && shell.has_printed).then_some(row);
+        row = next_row;
+    }
+    Ok(finish(shell))
+}
+
+fn sets_variables(line: &str) -> bool {
+    let code = if line.trim_start().starts_with('#') { "" } else { line };
+    code.split([';', '&', '(']).any(|command| {
+        let first = command.split_whitespace().next().unwrap_or_default();
+        matches!(first, "export" | "declare" | "env") || word::assigned_name(first).is_some()
+    })
+}
+
+fn finish(mut shell: Shell) -> Reading {
+    let runs_a_script = shell.kube_up.is_some() || shell.kubemark.is_some();
+    if !runs_a_script && !shell.has_exported {
+        // What `env` prints, or a cluster/env.sh, which kube-up.sh sources.
+        shell.scope.exported.extend(shell.scope.variables.keys().cloned());
+        shell.note("nothing is exported, so every assignment counts, as in cluster/env.sh".into());
+    }
+    let run = shell.kube_up.or_else(|| shell.kubemark.clone()).unwrap_or((usize::MAX, shell.scope));
+    let (run_line, scope) = run;
+    let exported = |scope: &Scope| -> Environment {
+        scope.variables.clone().into_iter().filter(|(name, _)| scope.exported.contains(name)).collect()
+    };
+    let (kube_up, kubemark) = (exported(&scope), shell.kubemark.map(|(_, scope)| exported(&scope)));
+    let mut idle = shell.mentions;
+    idle.retain(|name, _| {
+        !kube_up.contains_key(name) && kubemark.as_ref().is_none_or(|other| !other.contains_key(name))
+    });
+    for (name, mention) in &mut idle {
+        if let Some(setting) = scope.variables.get(name) {
+            *mention = (setting.line, NOT_EXPORTED);
+        } else if mention.0 > run_line {
+            mention.1 = "comes after kube-up.sh has run";
+        }
+    }
+    Reading { kube_up, kubemark, idle, used: shell.used, notes: shell.notes, runs_a_script }
+}
+
+pub const NOT_EXPORTED: &str = "is not exported, so kube-up.sh does not see it";
