@@ -14,8 +14,6 @@ const SINGLE_FLAGS: [(&str, &str, &str); 6] = [
     ("MAX_PODS_PER_NODE", "kubelet", "max-pods"),
     ("KUBE_PROXY_MODE", "kubeProxy", "proxy-mode"),
 ];
-const LEADER_ELECTIONS: [(&str, &str); 2] =
-    [("ENABLE_KCM_LEADER_ELECT", "controllerManager"), ("ENABLE_SCHEDULER_LEADER_ELECT", "scheduler")];
 /// Later ones win, as on a command line.
 const FLAG_LISTS: [(&str, &str); 12] = [
     ("API_SERVER_TEST_LOG_LEVEL", "apiServer"),
@@ -49,7 +47,11 @@ pub fn translate(settings: &mut Settings, draft: &mut Draft) {
     let resizes = settings.is("ENABLE_POD_VERTICAL_SCALING", "true");
     if resizes.value {
         draft.entry("featureGates", "InPlacePodVerticalScaling", &resizes.with("true".into()));
-        flag(settings, draft, "apiServer", "enable-admission-plugins", &resizes.with("PodResourceAllocation".into()));
+        // The flag replaces scaleout's own list.
+        let networks =
+            if settings.source("DISABLE_NETWORK_SERVICE_SUPPORT").is_none() { "DeploymentNetwork," } else { "" };
+        let plugins = resizes.with(format!("NodeRestriction,{networks}PodResourceAllocation"));
+        flag(settings, draft, "apiServer", "enable-admission-plugins", &plugins);
     }
     for (name, component, key) in SINGLE_FLAGS {
         let given = match key {
@@ -62,10 +64,9 @@ pub fn translate(settings: &mut Settings, draft: &mut Draft) {
         };
         given.into_iter().for_each(|given| flag(settings, draft, component, key, &given));
     }
-    for (name, component) in LEADER_ELECTIONS {
-        let is_off = settings.is(name, "false");
-        if is_off.source.is_some() {
-            flag(settings, draft, component, "leader-elect", &is_off.with((!is_off.value).to_string()));
+    for name in ["ENABLE_KCM_LEADER_ELECT", "ENABLE_SCHEDULER_LEADER_ELECT"] {
+        if !settings.is(name, "false").value {
+            settings.explain(name, Fate::NotReproduced, "leader election is on only where a master has `replicas`");
         }
     }
     for (name, component) in FLAG_LISTS {

@@ -110,8 +110,8 @@ pub const TABLE: &[Row] = &[
     both(Carried, "KUBE_APISERVER_EXTRA_ARGS KUBE_CONTROLLER_EXTRA_ARGS KUBE_SCHEDULER_EXTRA_ARGS KUBE_KUBELET_EXTRA_ARGS",
         "the component's `flags`, except wiring, secrets and paths"),
     both(Carried, "KUBE_APISERVER_MAX_REQUEST_INFLIGHT KUBE_APISERVER_MAX_MUTATING_REQUEST_INFLIGHT KUBE_RUNTIME_CONFIG \
-        ETCD_QUOTA_BACKEND_BYTES MAX_PODS_PER_NODE KUBE_PROXY_MODE ENABLE_KCM_LEADER_ELECT ENABLE_SCHEDULER_LEADER_ELECT",
-        "a flag under `components`"),
+        ETCD_QUOTA_BACKEND_BYTES MAX_PODS_PER_NODE KUBE_PROXY_MODE", "a flag under `components`"),
+    both(Carried, "ENABLE_KCM_LEADER_ELECT ENABLE_SCHEDULER_LEADER_ELECT", "a master without `replicas` runs no leader election"),
     both(Carried, "KUBE_ENABLE_PROMETHEUS_DEBUG", "`monitoring.prometheus`, reached only by tunnel"),
     both(Carried, "KUBEMARK_NUM_NODES NUM_REPLICAS", "`hollowNodes`, if the paste runs start-kubemark.sh"),
     both(Carried, "HOLLOW_KUBELET_TEST_LOG_LEVEL HOLLOW_KUBELET_TEST_ARGS", "flags of `kubemark`, if the paste runs start-kubemark.sh"),

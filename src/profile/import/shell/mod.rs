@@ -18,10 +18,15 @@ use super::Refusal;
 use commands::Shell;
 use expand::Scope;
 use lexer::Lexer;
+use transcript::Line;
 
+pub const NOT_EXPORTED: &str = "is not exported, so kube-up.sh does not see it";
 /// Commands whose quotes may run over lines. In any other line an open quote is taken for prose or output.
 const TAKING_TEXT: [&str; 11] =
     ["echo", "printf", "kubectl", "gcloud", "aws", "ssh", "git", "curl", "bash", "sh", "jq"];
+
+const SHOWING_TEXT: [&str; 11] =
+    ["cat", "head", "tail", "less", "more", "grep", "sed", "diff", "show", "echo", "history"];
 
 #[derive(Debug, Default)]
 pub struct Reading {
@@ -44,7 +49,7 @@ pub fn read(paste: &str) -> Result<Reading, Refusal> {
     let mut row = 0;
     while let Some(line) = lines.get(row) {
         let sets_variables = sets_variables(&line.text);
-        if let Some(command_row) = printing_row.filter(|_| !line.prompted) {
+        if let Some(command_row) = printing_row.filter(|command_row: &usize| is_output(line, &lines[*command_row])) {
             if sets_variables {
                 shell.note(format!(
                     "line {} has no prompt and is skipped as output of line {}",
@@ -66,6 +71,13 @@ pub fn read(paste: &str) -> Result<Reading, Refusal> {
         row = next_row;
     }
     Ok(finish(shell))
+}
+
+/// People often copy the prompt of only some commands, so an `export` is output only where text is being shown.
+fn is_output(line: &Line, command: &Line) -> bool {
+    let first = line.text.split_whitespace().next().unwrap_or_default();
+    let is_command = matches!(first, "export" | "unset") || first.starts_with("./") && first.ends_with(".sh");
+    !line.prompted && (!is_command || command.text.split([' ', '|', ';']).any(|word| SHOWING_TEXT.contains(&word)))
 }
 
 fn sets_variables(line: &str) -> bool {
@@ -102,5 +114,3 @@ fn finish(mut shell: Shell) -> Reading {
     }
     Reading { kube_up, kubemark, idle, used: shell.used, notes: shell.notes, runs_a_script }
 }
-
-pub const NOT_EXPORTED: &str = "is not exported, so kube-up.sh does not see it";

@@ -50,6 +50,7 @@ fn prompts_and_markup_are_not_commands() {
 
 #[test]
 fn output_and_other_text_set_nothing() {
+    gives("$ make release\nB=2\nexport A=1\n./kube-up.sh\nexport A=2", "A=1");
     gives("$ export A=1\n$ cat old.sh\nexport A=2\n$ export B=3 \\\n> C=4", "A=1 B=3 C=4");
     gives("export A=1\ncat <<EOF >x\nexport A=2\nEOF\necho 'x\nexport A=3\n'", "A=1");
 }
