@@ -57,6 +57,7 @@ class StandIn(ABC):
         self.log: list[Call] = []
         self.violations: list[str] = []  # broken contracts and crashes; any of them fails the test
         self.quotas: dict[str, Quota] = {}  # at least "cpus", "disk_gb" and "addresses"
+        self.throttled = 0  # requests that `throttle` refused
         self._faults, self._events, self._order = [], [], itertools.count()
         self._skipped, self._write_count, self._throttle = 0.0, 0, None
         listener = socket.socket()
@@ -261,12 +262,17 @@ class StandIn(ABC):
 
     def _apply(self, request, write):
         if self._throttle and self.is_metered(request) and not self._take_token():
+            self.throttled += 1
             return self.refusal(request, Mishap.THROTTLED)
         fault = write and self._fault_for(write)
         if not fault:
             return self.handle(request)
         refused = fault.mishap in (Mishap.DENIED, Mishap.UNAVAILABLE, Mishap.THROTTLED)
         reply = self.refusal(request, fault.mishap) if refused else self.handle(request)
+        if not refused and reply.status >= 400:
+            fault.times += 1  # nothing was applied, so it waits for the client's next attempt
+            return reply
+        fault.hit = write
         if fault.action:
             fault.action()
         return None if fault.mishap in (Mishap.LOST, Mishap.KILLED) else reply
@@ -280,7 +286,6 @@ class StandIn(ABC):
                 matches = fault.at(write) if callable(fault.at) else write.startswith(fault.at)
             if matches and fault.times > 0:
                 fault.times -= 1
-                fault.hit = write
                 return fault
         return None
 
