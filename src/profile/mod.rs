@@ -12,7 +12,7 @@ mod types;
 mod validate;
 
 pub use defaults::Platform;
-pub use formats::{check as check_format, octets};
+pub use formats::{check as check_format, is_label, octets};
 pub use load::{Loaded, Overrides, load, parse, read_bounded, schema};
 pub use problem::Problem;
 pub use quantity::{Period, Size, Version};

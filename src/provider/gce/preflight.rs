@@ -1,0 +1,154 @@
+//! Everything that would stop a plan, found before the first write and reported together.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::FutureExt;
+use futures::future::try_join_all;
+use google_cloud_compute_v1::model::{Subnetwork, image as images, zone};
+use ipnet::Ipv4Net;
+use reqwest::Method;
+
+use super::api::{Api, endpoint, present, read};
+use super::site::{Site, name_in, text};
+use super::{image, network, pod_range, quota, router, subnet, survey};
+use crate::blueprint::{Blueprint, Group, overlap};
+use crate::engine::{Action, Change};
+use crate::error::Result;
+
+const SMALLEST_DISK_GB: u32 = 10;
+
+pub async fn problems(api: &Api, blueprint: &Blueprint, changes: &[Change]) -> Result<Vec<String>> {
+    let is_new = |change: &&Change| matches!(change.action, Action::Create | Action::Replace);
+    let new: Vec<&Group> =
+        changes.iter().filter(is_new).filter_map(|change| blueprint.group(change.resource.group.as_ref()?)).collect();
+    let (zone, (cpus, types), disks, images, network, quotas) = futures::try_join!(
+        zone_problem(api).boxed(),
+        machine_types(api, changes).boxed(),
+        disk_problems(api, &new).boxed(),
+        image_problems(api, &new).boxed(),
+        network_problems(api, blueprint, changes).boxed(),
+        quota::read_all(api).boxed(),
+    )?;
+    let quotas = quota::problems(&api.site, &quotas, changes, &cpus);
+    Ok([Vec::from_iter(zone), types, disks, images, network, quotas].concat())
+}
+
+async fn zone_problem(api: &Api) -> Result<Option<String>> {
+    let Site { project, zone, .. } = &api.site;
+    Ok(match read!(api, api.clients.zones.get().set_project(project).set_zone(zone)).await? {
+        None => Some(format!("project {project} has no zone {zone}; `gcloud compute zones list` shows those it has")),
+        Some(found) if found.status == Some(zone::Status::Down) => Some(format!("zone {zone} is down; choose another")),
+        Some(_) => None,
+    })
+}
+
+/// The vCPUs of each machine type that the changes involve, and the wanted types that the zone lacks.
+async fn machine_types(api: &Api, changes: &[Change]) -> Result<(BTreeMap<String, i32>, Vec<String>)> {
+    let Site { project, zone, .. } = &api.site;
+    let pending = || changes.iter().filter(|change| change.is_pending() && change.action != Action::Delete);
+    let wanted: BTreeSet<&str> = pending().map(|change| change.resource.value("machineType")).collect();
+    let mut names = wanted.clone();
+    names.extend(pending().filter_map(|change| Some(change.live.as_ref()?.value("machineType"))));
+    names.remove("");
+    let lookups = names.iter().map(|name| async move {
+        let request = || api.clients.machine_types.get().set_project(project).set_zone(zone).set_machine_type(*name);
+        if crate::profile::is_label(name) { read!(api, request()).await } else { Ok(None) }
+    });
+    let (mut cpus, mut problems) = (BTreeMap::new(), Vec::new());
+    for (name, found) in names.iter().zip(try_join_all(lookups).await?) {
+        match found {
+            Some(found) => drop(cpus.insert(name.to_string(), found.guest_cpus.unwrap_or(0))),
+            None if wanted.contains(name) => problems.push(format!(
+                "zone {zone} has no machine type {name}; see `gcloud compute machine-types list --zones {zone}`"
+            )),
+            None => {}
+        }
+    }
+    Ok((cpus, problems))
+}
+
+async fn disk_problems(api: &Api, groups: &[&Group]) -> Result<Vec<String>> {
+    let zone = &api.site.zone;
+    let disks = groups.iter().flat_map(|group| group.data_disk.iter().chain([&group.boot_disk]));
+    let kinds: BTreeSet<&str> = disks.map(|disk| disk.kind.as_str()).collect();
+    let lookups = kinds.iter().map(|kind| async move {
+        let url = format!("{}/compute/v1/{}", endpoint("compute"), api.site.zonal("diskTypes", kind));
+        if crate::profile::is_label(kind) { present(api.rest(Method::GET, &url, None).await?) } else { Ok(None) }
+    });
+    let missing = kinds.iter().zip(try_join_all(lookups).await?).filter(|(_, found)| found.is_none());
+    let mut problems: Vec<String> = missing
+        .map(|(kind, _)| format!("zone {zone} has no disk type {kind}; see `gcloud compute disk-types list`"))
+        .collect();
+    let smallest = groups.iter().filter_map(|group| group.data_disk.as_ref()).map(|disk| disk.size.0).min();
+    if let Some(size) = smallest.filter(|size| *size < SMALLEST_DISK_GB) {
+        problems.push(format!("a dataDisk of {size}GB is below GCE's smallest; use at least {SMALLEST_DISK_GB}GB"));
+    }
+    Ok(problems)
+}
+
+async fn image_problems(api: &Api, groups: &[&Group]) -> Result<Vec<String>> {
+    let names: BTreeSet<&str> = groups.iter().map(|group| group.image.as_str()).collect();
+    let found = try_join_all(names.iter().map(|name| image::find(api, name))).await?;
+    let problem = |(name, found): (&&str, Option<google_cloud_compute_v1::model::Image>)| {
+        let Some(found) = found else { return Some(image::missing(name)) };
+        if found.architecture == Some(images::Architecture::Arm64) {
+            return Some(format!("the image {name} is for ARM, and releases are for x86-64; choose another"));
+        }
+        let needed = found.disk_size_gb.unwrap_or(0);
+        let size = groups.iter().filter(|group| group.image == *name).map(|group| group.boot_disk.size.0).min()?;
+        (i64::from(size) < needed)
+            .then(|| format!("a bootDisk of {size}GB cannot hold the image {name}; use at least {needed}GB"))
+    };
+    Ok(names.iter().zip(found).filter_map(problem).collect())
+}
+
+/// Only an existing network can surprise us.
+async fn network_problems(api: &Api, blueprint: &Blueprint, changes: &[Change]) -> Result<Vec<String>> {
+    let Site { project, region, .. } = &api.site;
+    let Some(settings) = &blueprint.profile.provider.gce else { return Ok(Vec::new()) };
+    let Some(name) = &settings.network else { return Ok(Vec::new()) };
+    let Some(found) = read!(api, api.clients.networks.get().set_project(project).set_network(name)).await? else {
+        return Ok(vec![format!("project {project} has no network {name}; correct or remove provider.gce.network")]);
+    };
+    let (mut subnets, mut routers) = futures::try_join!(survey::subnets(api).boxed(), survey::routers(api).boxed())?;
+    subnets.retain(|subnet| name_in(&subnet.network) == name);
+    routers.retain(|router| name_in(&router.network) == name);
+    let mut problems = range_clashes(&subnets, changes);
+    if let Some(wanted) = &settings.subnet {
+        match subnets.iter().find(|subnet| text(&subnet.name) == wanted).map(|subnet| text(&subnet.ip_cidr_range)) {
+            None => {
+                problems.push(format!("network {name} has no subnet {wanted} in {region}; correct provider.gce.subnet"))
+            }
+            Some(range) if range != blueprint.node_cidr.to_string() => problems
+                .push(format!("subnet {wanted} is {range}, not {}; set network.nodeCidr to it", blueprint.node_cidr)),
+            Some(_) => {}
+        }
+    }
+    if !settings.public_nodes && !routers.iter().any(|each| router::translates(each, settings.subnet.as_deref())) {
+        problems.push(format!(
+            "network {name} has no Cloud NAT in {region} for the nodes, which install packages; add one, or set provider.gce.publicNodes"
+        ));
+    }
+    if blueprint.profile.is_mizar() && network::mtu(&found) < network::MIZAR_MTU {
+        let (has, needs) = (network::mtu(&found), network::MIZAR_MTU);
+        problems.push(format!("network {name} has MTU {has} and Mizar needs {needs}; raise it, or use a new network"));
+    }
+    Ok(problems)
+}
+
+fn range_clashes(subnets: &[Subnetwork], changes: &[Change]) -> Vec<String> {
+    let new = changes.iter().filter(|change| change.action == Action::Create).map(|change| &change.resource);
+    let new = new.filter(|resource| [subnet::KIND, pod_range::KIND].contains(&resource.kind.as_str()));
+    let wanted =
+        new.flat_map(|resource| [("range", "nodeCidr"), ("pods", "podCidr")].map(|f| (resource.value(f.0), f.1)));
+    let clash = |(range, setting): (&str, &str)| {
+        let range: Ipv4Net = range.parse().ok()?;
+        subnets.iter().find_map(|subnet| {
+            let secondary = subnet.secondary_ip_ranges.iter().map(|each| &each.ip_cidr_range);
+            let mut taken = secondary.chain([&subnet.ip_cidr_range]).filter_map(|taken| text(taken).parse().ok());
+            let taken = taken.find(|taken| overlap(*taken, range))?;
+            Some(format!("{range} overlaps {taken} of subnet {}; set another network.{setting}", text(&subnet.name)))
+        })
+    };
+    wanted.filter_map(clash).collect()
+}
