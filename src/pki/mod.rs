@@ -1,0 +1,98 @@
+//! Keys and certificates, made in process.
+//!
+//! State holds only the authorities. Everything else is described by an [`Item`], which is enough
+//! to plan with, and is minted when a bundle or kubeconfig is written.
+
+mod mint;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+
+pub use mint::{Mint, expiry_of};
+
+/// Each partition trusts authorities of its own, so a credential for one opens no other.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub enum Authority {
+    /// Signs API servers, controllers and the proxy. No machine has its key.
+    Servers,
+    /// Signs what kubelets serve with, which therefore cannot pose as an API server.
+    Kubelets,
+    Clients(String),
+    Etcd(String),
+    Aggregator(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Subject {
+    pub user: String,
+    pub group: Option<String>,
+    /// Arktos reads the tenant from O and then the groups from OU.
+    pub tenant: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub enum Item {
+    AuthorityCertificate(Authority),
+    AuthorityKey(Authority),
+    /// Certificate and key in one file, so that they are always replaced together.
+    Client(Authority, Subject),
+    Server {
+        authority: Authority,
+        name: String,
+        hosts: Vec<String>,
+        addresses: Vec<Ipv4Addr>,
+        is_client_too: bool,
+    },
+    /// One key and a certificate per /24, since a cloud may give a node any address of its subnet.
+    KubeletServing(Ipv4Net),
+    ServiceAccountKey(String),
+    ServiceAccountPublicKey(String),
+    /// The API servers' token file: TLS ends at the proxy, so only a token passes through it.
+    AdminTokenFile,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Secrets {
+    authorities: BTreeMap<String, KeyedCertificate>,
+    service_account_keys: BTreeMap<String, String>,
+    pub admin_token: String,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct KeyedCertificate {
+    certificate: String,
+    key: String,
+}
+
+impl fmt::Display for Authority {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Servers => f.write_str("servers"),
+            Self::Kubelets => f.write_str("kubelets"),
+            Self::Clients(partition) => write!(f, "{partition}/clients"),
+            Self::Etcd(partition) => write!(f, "{partition}/etcd"),
+            Self::Aggregator(partition) => write!(f, "{partition}/aggregator"),
+        }
+    }
+}
+
+impl Item {
+    /// Whether renewal replaces it.
+    pub fn expires(&self) -> bool {
+        matches!(self, Self::Client(..) | Self::Server { .. } | Self::KubeletServing(_))
+    }
+
+    pub fn is_secret(&self) -> bool {
+        !matches!(self, Self::AuthorityCertificate(_) | Self::ServiceAccountPublicKey(_))
+    }
+
+    /// What stands for it in fingerprints and in files written for review.
+    pub fn description(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
