@@ -1,0 +1,33 @@
+//! Packs a bundle, minting its keys.
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::Bundle;
+use crate::digest::sha256;
+use crate::distribution::Content;
+use crate::error::{Context, Result};
+use crate::pki::Mint;
+
+/// The archive and its manifest.
+pub fn pack(bundle: &Bundle, mint: &Mint) -> Result<(Vec<u8>, String)> {
+    let packing = "cannot pack a bundle";
+    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    for (path, content) in &bundle.files {
+        let (text, mode) = match content {
+            Content::Text(text) => (text.clone(), 0o644),
+            Content::Script(text) => (text.to_string(), 0o755),
+            Content::Pki(item) => (mint.pem(item)?, if item.is_secret() { 0o600 } else { 0o644 }),
+        };
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        header.set_mode(mode);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(1);
+        archive.append_data(&mut header, path.trim_start_matches('/'), text.as_bytes()).context(packing)?;
+    }
+    let bytes = archive.into_inner().and_then(GzEncoder::finish).context(packing)?;
+    let manifest = format!("bundle {} {}\n{}", bundle.fingerprint, sha256(&bytes), bundle.listing);
+    Ok((bytes, manifest))
+}

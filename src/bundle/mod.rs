@@ -1,0 +1,148 @@
+//! What a group's machines fetch: an archive of files and units, and a manifest that lists them.
+//!
+//! A manifest is a pure function of the plan. Keys enter it by description, so it holds no secret,
+//! and each unit's fingerprint covers exactly the files that it names. Only changed units restart.
+
+mod archive;
+pub mod boot;
+pub mod report;
+mod units;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use archive::pack;
+
+use crate::blueprint::{Blueprint, Group};
+use crate::digest::fingerprint;
+use crate::distribution::{self, Artifact, Content, PublicAddresses, Spec};
+use crate::error::{Error, Result};
+use crate::release::Artifacts;
+
+pub struct Inputs<'a> {
+    pub artifacts: &'a Artifacts,
+    pub public: &'a PublicAddresses,
+    /// Counts renewals of the certificates.
+    pub generation: u32,
+}
+
+pub struct Bundle {
+    /// By absolute path, unit files included.
+    pub files: BTreeMap<String, Content>,
+    /// Every line of the manifest but the first, which names the archive.
+    pub listing: String,
+    pub fingerprint: String,
+    pub artifacts: Vec<Artifact>,
+}
+
+/// Components that bring up the service network, and so must work without it.
+const NODE_UNITS: [&str; 5] = ["kubelet", "kube-proxy", "pod-network", "balancer", "hollow-node@"];
+
+pub fn folder(group: &Group) -> String {
+    format!("roles/{}/{}", group.role.name(), group.name)
+}
+
+impl Bundle {
+    pub fn new(blueprint: &Blueprint, group: &Group, inputs: &Inputs) -> Result<Self> {
+        let mut spec = distribution::spec(blueprint, group, inputs.public)?;
+        add_agent_files(&mut spec, blueprint);
+        for unit in &spec.units {
+            spec.files.insert(units::path(unit), Content::Text(units::render(unit)?));
+        }
+        let mut lines = Vec::new();
+        lines.extend(spec.cgroup.map(|version| format!("cgroup {version}")));
+        lines.extend(spec.packages.iter().map(|package| format!("package {package}")));
+        lines.extend(group.data_disk.as_ref().map(|disk| format!("disk {} /var/lib/etcd", disk.size)));
+        let mut prints = BTreeMap::new();
+        for (path, artifact) in &spec.artifacts {
+            let staged = inputs.artifacts.get(artifact)?;
+            lines.push(format!("artifact {} {} {path}", staged.sha256, staged.key()));
+            prints.insert(path.as_str(), staged.sha256.clone());
+        }
+        for (path, content) in &spec.files {
+            let print = match content {
+                Content::Text(text) => fingerprint(text),
+                Content::Script(text) => fingerprint(text),
+                Content::Pki(item) => {
+                    fingerprint(format!("{}{}", item.description(), if item.expires() { inputs.generation } else { 0 }))
+                }
+            };
+            lines.push(format!("file {print} {path}"));
+            prints.insert(path, print);
+        }
+        for unit in &spec.units {
+            let unit_path = units::path(unit);
+            let used = files_named_by(&unit_path, &spec);
+            if NODE_UNITS.contains(&unit.name) {
+                refuse_service_addresses(blueprint, unit.name, &used, &spec)?;
+            }
+            let print =
+                fingerprint(used.iter().filter_map(|path| prints.get(path)).map(String::as_str).collect::<String>());
+            lines.extend(units::service_names(unit).map(|name| format!("unit {print} {name}")));
+            lines.extend(unit.health_url.as_ref().map(|url| format!("health {url} {}", unit.name)));
+        }
+        let listing = lines.join("\n") + "\n";
+        Ok(Self {
+            fingerprint: fingerprint(&listing),
+            listing,
+            artifacts: spec.artifacts.into_values().collect(),
+            files: spec.files,
+        })
+    }
+}
+
+/// Each unit's fingerprint in a manifest; all instances of a template count as one.
+pub fn unit_fingerprints(manifest: &str) -> BTreeMap<&str, &str> {
+    let units = manifest.lines().filter_map(|line| line.strip_prefix("unit ")?.split_once(' '));
+    units.map(|(print, name)| (name.split(['@', '.']).next().unwrap_or(name), print)).collect()
+}
+
+fn add_agent_files(spec: &mut Spec, blueprint: &Blueprint) {
+    spec.packages.extend(["curl", "iproute2", "procps"]);
+    spec.script("install", include_str!("../../templates/machine/install.sh"));
+    spec.script("report", include_str!("../../templates/machine/report.sh"));
+    spec.script("gather", include_str!("../../templates/machine/gather.sh"));
+    let keys = &blueprint.profile.ssh.public_keys;
+    if !keys.is_empty() {
+        spec.add("authorized_keys", Content::Text(keys.join("\n") + "\n"));
+    }
+}
+
+/// The file itself, and every file or artifact that it names directly or through another.
+fn files_named_by<'a>(start: &'a str, spec: &'a Spec) -> BTreeSet<&'a str> {
+    let mut found = BTreeSet::from([start]);
+    let mut unread = vec![start];
+    while let Some(path) = unread.pop() {
+        let Some(Content::Text(text)) = spec.files.get(path) else { continue };
+        for word in
+            text.split(|c: char| !c.is_ascii_alphanumeric() && !"/._-".contains(c)).filter(|word| word.starts_with('/'))
+        {
+            if (spec.files.contains_key(word) || spec.artifacts.contains_key(word)) && found.insert(word) {
+                unread.push(word);
+            }
+        }
+    }
+    found
+}
+
+/// After a power cut no service address exists until these very components run.
+fn refuse_service_addresses(blueprint: &Blueprint, unit: &str, used: &BTreeSet<&str>, spec: &Spec) -> Result<()> {
+    let texts =
+        used.iter().filter_map(|path| if let Content::Text(text) = spec.files.get(*path)? { Some(text) } else { None });
+    for url in texts.flat_map(|text| text.split("://").skip(1)) {
+        let host = url.split(|c: char| !c.is_ascii_alphanumeric() && !".-".contains(c)).next().unwrap_or_default();
+        let in_service_range = host
+            .parse::<std::net::Ipv4Addr>()
+            .is_ok_and(|address| blueprint.tps.iter().any(|tp| tp.service_cidr.contains(&address)));
+        if in_service_range
+            || host.starts_with("kubernetes.default")
+            || host.ends_with(".svc")
+            || host.contains(".svc.")
+        {
+            let message = format!(
+                "{unit} would depend on the service address {host}, which does not exist until it runs, so the cluster could not come back from a power cut"
+            );
+            return Err(Error::invalid(message).hint("use a machine's address in its flags"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! What a machine says about itself in the store.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Duration, Utc};
+
+/// Three missed heartbeats.
+const SILENCE: Duration = Duration::seconds(100);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    pub stage: String,
+    /// The fingerprint of the bundle that it runs.
+    pub applied: String,
+    /// The bundle that it cannot install, and how many times it has tried.
+    pub failed: Option<(String, u32)>,
+    pub units: Vec<UnitReport>,
+    /// Recent lines by unit, for units in trouble, and under `install`.
+    pub logs: BTreeMap<String, Vec<String>>,
+    /// Files that are missing or were edited.
+    pub damaged: Vec<String>,
+    pub full_disks: Vec<String>,
+    /// By the store's clock.
+    pub stored_at: DateTime<Utc>,
+    /// How far the machine's clock is ahead of the store's.
+    pub skew: Duration,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct UnitReport {
+    pub name: String,
+    /// systemd's state and sub-state, as in `active/running`.
+    pub state: String,
+    pub restarts: u32,
+    /// What its health endpoint said, if not "ok".
+    pub unhealthy: Option<String>,
+}
+
+impl Report {
+    /// Lines that this version does not know are passed over.
+    pub fn parse(text: &str, stored_at: DateTime<Utc>) -> Self {
+        let mut report = Self { stored_at, ..Self::default() };
+        for line in text.lines().take(2000) {
+            let line: String = line.chars().filter(|c| !c.is_control()).take(500).collect();
+            let (kind, rest) = line.split_once(' ').unwrap_or((&line, ""));
+            let (first, more) = rest.split_once(' ').unwrap_or((rest, ""));
+            match kind {
+                "stage" => report.stage = rest.into(),
+                "applied" => report.applied = rest.into(),
+                "failed" => report.failed = Some((first.into(), more.parse().unwrap_or(1))),
+                "log" => report.logs.entry(first.into()).or_default().push(more.into()),
+                "damaged" => report.damaged.push(rest.into()),
+                "full" => report.full_disks.push(rest.into()),
+                "time" => {
+                    report.skew = rest
+                        .parse()
+                        .ok()
+                        .and_then(|time| DateTime::from_timestamp(time, 0))
+                        .map_or_else(Duration::zero, |time| time - stored_at)
+                }
+                "unit" => {
+                    let (state, restarts) = more.split_once(' ').unwrap_or((more, ""));
+                    report.units.push(UnitReport {
+                        name: first.into(),
+                        state: state.into(),
+                        restarts: restarts.parse().unwrap_or(0),
+                        unhealthy: None,
+                    });
+                }
+                "unhealthy" => report
+                    .units
+                    .iter_mut()
+                    .filter(|unit| unit.name == first)
+                    .for_each(|unit| unit.unhealthy = Some(more.into())),
+                _ => {}
+            }
+        }
+        report
+    }
+
+    pub fn is_stale(&self, now: DateTime<Utc>) -> bool {
+        now - self.stored_at > SILENCE
+    }
+
+    pub fn log(&self, unit: &str) -> &[String] {
+        self.logs.get(unit).map_or(&[], Vec::as_slice)
+    }
+
+    /// What keeps the machine from running this bundle as planned; None when nothing does.
+    pub fn obstacle(&self, fingerprint: &str) -> Option<String> {
+        if self.stage != "running" || self.failed.is_some() {
+            return Some(self.stage.clone());
+        }
+        if self.applied != fingerprint {
+            return Some("waiting for the bundle".into());
+        }
+        let damaged = self.damaged.first().map(|path| format!("{path} is missing or edited"));
+        damaged.or_else(|| self.units.iter().find(|unit| !unit.is_well()).map(UnitReport::condition))
+    }
+}
+
+impl UnitReport {
+    pub fn is_well(&self) -> bool {
+        matches!(self.state.as_str(), "active/running" | "active/exited") && self.unhealthy.is_none()
+    }
+
+    /// Nothing is going to start it.
+    pub fn is_dead(&self) -> bool {
+        self.state.starts_with("inactive/") || self.state.starts_with("failed/")
+    }
+
+    pub fn is_crashing(&self) -> bool {
+        self.state.ends_with("/flapping") || self.state.ends_with("/auto-restart")
+    }
+
+    pub fn condition(&self) -> String {
+        let name = &self.name;
+        match (&self.unhealthy, self.state.as_str()) {
+            _ if self.is_crashing() => format!("{name} keeps exiting ({} restarts)", self.restarts),
+            (Some(answer), _) => format!("{name} is not healthy: {answer}"),
+            (_, "activating/start-pre") => format!("{name} waits for its API servers"),
+            (_, "activating/start" | "activating/queued") => format!("{name} is starting"),
+            (_, "inactive/dead") => format!("{name} is not running"),
+            (_, state) => format!("{name} is {state}"),
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! The units of a master: etcd, the API server and the controllers.
+
+use std::net::Ipv4Addr;
+
+use super::flags::{Flags, Program};
+use super::identity::{Identity, server_name};
+use super::spec::{Content, Unit};
+use super::{Builder, manifests};
+use crate::blueprint::{API_PORT, ControlPlane, Role, nth};
+use crate::pki::{Authority, Item, Subject};
+
+pub const CONTROLLER_MANAGER_PORT: u16 = 10257;
+pub const SCHEDULER_PORT: u16 = 10259;
+pub const ETCD_PORT: u16 = 2379;
+const ETCD_PEER_PORT: u16 = 2380;
+/// Nodes live elsewhere, so the controllers for them do too.
+const TP_CONTROLLERS: &str = "*,-nodeipam,-nodelifecycle,-ttl";
+const RP_CONTROLLERS: &str = "serviceaccount,serviceaccount-token,nodelifecycle,ttl,csrsigning,csrapproving,csrcleaner";
+
+impl Builder<'_> {
+    pub(super) fn control_plane(&mut self) {
+        let Some(plane) = self.blueprint.plane(&self.group.partition) else { return };
+        self.etcd(plane);
+        self.api_server(plane);
+        self.controller_manager(plane);
+        if plane.role == Role::TpMaster {
+            self.scheduler(plane);
+            if self.is_arktos() && self.blueprint.profile.service_support() {
+                self.network_controller(plane);
+            }
+        }
+        // For the machine's own health checks, and the samples that `collect` asks it for.
+        self.credential(Identity::Monitor, &plane.name);
+    }
+
+    fn address(&self) -> Ipv4Addr {
+        self.group.address.unwrap_or(Ipv4Addr::LOCALHOST)
+    }
+
+    fn local_server(&mut self, name: &str, authority: Authority, is_client_too: bool) -> String {
+        let addresses = vec![Ipv4Addr::LOCALHOST, self.address()];
+        self.spec.pki(name, Item::Server { authority, name: name.into(), hosts: Vec::new(), addresses, is_client_too })
+    }
+
+    fn etcd_ca(&mut self, plane: &ControlPlane) -> String {
+        self.spec.pki("etcd-ca", Item::AuthorityCertificate(Authority::Etcd(plane.name.clone())))
+    }
+
+    fn etcd(&mut self, plane: &ControlPlane) {
+        let address = self.address();
+        let (own, ca) = (self.local_server("etcd", Authority::Etcd(plane.name.clone()), true), self.etcd_ca(plane));
+        let members: Vec<String> =
+            plane.replicas.iter().map(|(name, address)| format!("{name}=https://{address}:{ETCD_PEER_PORT}")).collect();
+        let mut flags = Flags::default();
+        flags
+            .set("name", &self.group.name)
+            .set("data-dir", "/var/lib/etcd/data")
+            .set("logger", "zap")
+            .set("enable-pprof", true)
+            .set("listen-client-urls", format!("https://127.0.0.1:{ETCD_PORT},https://{address}:{ETCD_PORT}"))
+            .set("advertise-client-urls", format!("https://{address}:{ETCD_PORT}"))
+            .set("listen-peer-urls", format!("https://{address}:{ETCD_PEER_PORT}"))
+            .set("initial-advertise-peer-urls", format!("https://{address}:{ETCD_PEER_PORT}"))
+            .set("initial-cluster", members.join(","))
+            .set("quota-backend-bytes", 4u64 << 30);
+        // A member that comes back must not unseat a healthy leader.
+        flags.set("pre-vote", true);
+        for side in ["", "peer-"] {
+            flags.set(&format!("{side}cert-file"), &own).set(&format!("{side}key-file"), &own);
+            flags.set(&format!("{side}trusted-ca-file"), &ca).set(&format!("{side}client-cert-auth"), true);
+        }
+        let unit = Unit::new("etcd", "etcd", self.command(Program::Etcd, flags));
+        // Ready means in a quorum, which the API server must wait for.
+        self.spec.units.push(Unit {
+            settings: vec!["Type=notify", "ExecStartPre=/usr/bin/mountpoint --quiet /var/lib/etcd"],
+            ..unit
+        });
+    }
+
+    fn serving_certificate(&mut self, plane: &ControlPlane) -> String {
+        let mut addresses =
+            [vec![Ipv4Addr::LOCALHOST, nth(plane.service_cidr, 1)], self.addresses_of(self.group)].concat();
+        addresses.extend(
+            self.blueprint
+                .proxy()
+                .filter(|_| plane.is_replicated())
+                .into_iter()
+                .flat_map(|proxy| self.addresses_of(proxy)),
+        );
+        let mut hosts = vec![server_name(&plane.name), self.group.name.clone()];
+        hosts.extend(["kubernetes", "kubernetes.default", "kubernetes.default.svc"].map(String::from));
+        hosts.push(format!("kubernetes.default.svc.{}", self.blueprint.profile.dns_domain()));
+        let name = "kube-apiserver".to_string();
+        self.spec.pki(
+            "kube-apiserver",
+            Item::Server { authority: Authority::Servers, name, hosts, addresses, is_client_too: false },
+        )
+    }
+
+    fn api_server(&mut self, plane: &ControlPlane) {
+        let profile = &self.blueprint.profile;
+        let name = &plane.name;
+        let user = |user: &str| Subject { user: user.into(), ..Subject::default() };
+        let serving = self.serving_certificate(plane);
+        let etcd_client =
+            self.spec.pki("etcd-client", Item::Client(Authority::Etcd(name.clone()), user("kube-apiserver")));
+        let aggregator =
+            self.spec.pki("aggregator", Item::Client(Authority::Aggregator(name.clone()), user("aggregator")));
+        let kubelet_caller = self.credential(Identity::KubeletCaller, name);
+        let mut flags = Flags::default();
+        flags
+            .set("advertise-address", self.address())
+            .set("secure-port", API_PORT)
+            .set("service-cluster-ip-range", plane.service_cidr)
+            .set("allow-privileged", true)
+            .set("authorization-mode", "Node,RBAC")
+            .set("enable-admission-plugins", "NodeRestriction")
+            .set("client-ca-file", self.clients_ca(name))
+            .set("tls-cert-file", &serving)
+            .set("tls-private-key-file", &serving)
+            // Its own member only: balancers take a replica out when that one fails.
+            .set("etcd-servers", format!("https://127.0.0.1:{ETCD_PORT}"))
+            .set("etcd-cafile", self.etcd_ca(plane))
+            .set("etcd-certfile", &etcd_client)
+            .set("etcd-keyfile", &etcd_client)
+            .set(
+                "kubelet-certificate-authority",
+                self.spec.pki("kubelets-ca", Item::AuthorityCertificate(Authority::Kubelets)),
+            )
+            .set("kubelet-client-certificate", &kubelet_caller)
+            .set("kubelet-client-key", &kubelet_caller)
+            .set("kubelet-preferred-address-types", "InternalIP")
+            .set(
+                "service-account-key-file",
+                self.spec.pki("service-accounts-public", Item::ServiceAccountPublicKey(name.clone())),
+            )
+            .set("service-account-signing-key-file", self.service_account_key(plane))
+            .set("service-account-issuer", format!("https://{}", server_name(name)))
+            .set("enable-aggregator-routing", true)
+            .set("proxy-client-cert-file", &aggregator)
+            .set("proxy-client-key-file", &aggregator)
+            .set(
+                "requestheader-client-ca-file",
+                self.spec.pki("aggregator-ca", Item::AuthorityCertificate(Authority::Aggregator(name.clone()))),
+            )
+            .set("requestheader-allowed-names", "aggregator")
+            .set("requestheader-username-headers", "X-Remote-User")
+            .set("requestheader-group-headers", "X-Remote-Group")
+            .set("requestheader-extra-headers-prefix", "X-Remote-Extra-");
+        if let Some((reads, writes)) = request_limits(self.nodes_served(plane)) {
+            flags.set("max-requests-inflight", reads).set("max-mutating-requests-inflight", writes);
+        }
+        if self.is_arktos() {
+            flags.set("insecure-port", 0).set("service-group-id", 0);
+            if profile.service_support() {
+                flags.set("enable-admission-plugins", "NodeRestriction,DeploymentNetwork");
+            }
+        }
+        if profile.routes_tenants() {
+            flags.set("token-auth-file", self.spec.add("pki/tokens.csv", Content::Pki(Item::AdminTokenFile)));
+        }
+        let unit = Unit::new("kube-apiserver", "Kubernetes API server", self.command(Program::ApiServer, flags));
+        let health_url = Some(format!("https://127.0.0.1:{API_PORT}{}", super::health_path(profile)));
+        // It would wait a minute for watches that its clients can simply reopen.
+        self.spec.units.push(Unit { after: vec!["etcd"], settings: vec!["TimeoutStopSec=5"], health_url, ..unit });
+    }
+
+    fn nodes_served(&self, plane: &ControlPlane) -> u32 {
+        match plane.role {
+            Role::TpMaster if self.is_arktos() => {
+                self.blueprint.groups.iter().filter(|group| group.role == Role::Node).map(|pool| pool.nodes()).sum()
+            }
+            _ => self.blueprint.nodes_held_by(&plane.name),
+        }
+    }
+
+    fn service_account_key(&mut self, plane: &ControlPlane) -> String {
+        self.spec.pki("service-accounts", Item::ServiceAccountKey(plane.name.clone()))
+    }
+
+    /// What the controller manager and the scheduler have in common.
+    fn controller_flags(&mut self, kubeconfig: &str, plane: &ControlPlane) -> Flags {
+        let serving = self.local_server("controllers", Authority::Servers, false);
+        let mut flags = Flags::default();
+        flags.set("tls-cert-file", &serving).set("tls-private-key-file", &serving);
+        for flag in ["kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"] {
+            flags.set(flag, kubeconfig);
+        }
+        // Alone, election only adds a way to fail: a lease lost under load ends the process.
+        flags.set("leader-elect", plane.is_replicated());
+        if self.is_arktos() {
+            flags.set("port", 0);
+        }
+        flags
+    }
+
+    fn resource_providers(&mut self, flags: &mut Flags) -> Vec<String> {
+        let kubeconfigs = self.kubeconfigs(Identity::NodeWatcher, self.blueprint.planes_of(Role::RpMaster));
+        if !kubeconfigs.is_empty() {
+            flags.set("resource-providers", kubeconfigs.join(","));
+        }
+        kubeconfigs
+    }
+
+    fn controller_manager(&mut self, plane: &ControlPlane) {
+        let blueprint = self.blueprint;
+        let home = self.kubeconfig(Identity::ControllerManager, plane);
+        let mut flags = self.controller_flags(&home, plane);
+        flags
+            .set("cluster-name", format!("{}-{}", blueprint.name(), plane.name))
+            .set("use-service-account-credentials", true)
+            .set("root-ca-file", self.servers_ca())
+            .set("service-account-private-key-file", self.service_account_key(plane))
+            .set("cluster-signing-cert-file", self.clients_ca(&plane.name))
+            .set(
+                "cluster-signing-key-file",
+                self.spec.pki("clients-ca-key", Item::AuthorityKey(Authority::Clients(plane.name.clone()))),
+            );
+        let mut others = Vec::new();
+        if plane.role == Role::RpMaster {
+            others = self.kubeconfigs(Identity::PodEvictor, blueprint.planes_of(Role::TpMaster));
+            flags.set("controllers", RP_CONTROLLERS).set("tenant-server-kubeconfig", others.join(","));
+        } else if self.is_arktos() {
+            others = self.resource_providers(&mut flags);
+            // Arktos fills in the tenant's name. kube-up drops the template with service support, and Mizar then starves.
+            let template = manifests::default_network(&blueprint.profile, "{{.}}").to_string();
+            flags
+                .set("controllers", TP_CONTROLLERS)
+                .set("default-network-template-path", self.spec.add("default-network.json", Content::Text(template)));
+            if let Some((first, last)) = blueprint.tp(&plane.name).and_then(|tp| tp.vpc_octets) {
+                flags.set("vpc-range-start", first).set("vpc-range-end", last);
+            }
+        }
+        let unit = Unit::new(
+            "kube-controller-manager",
+            "Kubernetes controller manager",
+            self.command(Program::ControllerManager, flags),
+        );
+        self.controller(unit, &home, &others, Some(CONTROLLER_MANAGER_PORT));
+    }
+
+    fn scheduler(&mut self, plane: &ControlPlane) {
+        let home = self.kubeconfig(Identity::Scheduler, plane);
+        let mut flags = self.controller_flags(&home, plane);
+        let others = self.resource_providers(&mut flags);
+        let unit = Unit::new("kube-scheduler", "Kubernetes scheduler", self.command(Program::Scheduler, flags));
+        self.controller(unit, &home, &others, Some(SCHEDULER_PORT));
+    }
+
+    fn network_controller(&mut self, plane: &ControlPlane) {
+        let home = self.kubeconfig(Identity::NetworkController, plane);
+        let (address, port) = manifests::address_for_pods(self.blueprint, plane);
+        let mut flags = Flags::default();
+        flags
+            .set("kubeconfig", &home)
+            .set("kube-apiserver-ip", address)
+            .set("kube-apiserver-port", port)
+            .set("cluster-domain", self.blueprint.profile.dns_domain())
+            // A node holds objects of all partitions by name, so their names must differ.
+            .set("resource-name-salt", &plane.name);
+        let unit = Unit::new(
+            "arktos-network-controller",
+            "Arktos network controller",
+            self.command(Program::NetworkController, flags),
+        );
+        self.controller(unit, &home, &[], None);
+    }
+
+    fn controller(&mut self, unit: Unit, home: &str, others: &[String], port: Option<u16>) {
+        let before = vec![self.wait_for(home, others)];
+        self.spec.units.push(Unit {
+            before,
+            health_url: port.map(|port| format!("https://127.0.0.1:{port}/healthz")),
+            ..unit
+        });
+    }
+}
+
+/// kube-up's steps for requests in flight, reading and writing.
+fn request_limits(nodes: u32) -> Option<(u32, u32)> {
+    match nodes {
+        0..=500 => None,
+        501..=3000 => Some((1500, 500)),
+        3001..=10000 => Some((3000, 1000)),
+        _ => Some((20000, 20000)),
+    }
+}

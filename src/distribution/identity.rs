@@ -1,0 +1,117 @@
+//! Who each component is, and the kubeconfigs by which it reaches control planes.
+
+use std::net::Ipv4Addr;
+
+use super::Builder;
+use super::spec::Content;
+use crate::blueprint::{API_PORT, ControlPlane};
+use crate::pki::{Authority, Item, Subject};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Identity {
+    Admin,
+    ControllerManager,
+    Scheduler,
+    NetworkController,
+    KubeProxy,
+    /// May only ask for a node's own certificate.
+    Bootstrap,
+    /// A kubelet on a partition that holds no Node object for it, or a hollow node.
+    Kubelet,
+    /// A tenant partition's scheduler and controllers, on a resource partition.
+    NodeWatcher,
+    /// A resource partition's controllers, on a tenant partition.
+    PodEvictor,
+    /// Reads metrics and profiles.
+    Monitor,
+    /// Has no rights; Arktos answers even health checks only to someone with a tenant.
+    HealthChecker,
+    /// An API server, towards kubelets.
+    KubeletCaller,
+}
+
+impl Identity {
+    pub fn user(self) -> &'static str {
+        match self {
+            Self::Admin => "scaleout:admin",
+            Self::ControllerManager => "system:kube-controller-manager",
+            Self::Scheduler => "system:kube-scheduler",
+            Self::KubeProxy => "system:kube-proxy",
+            Self::NetworkController => "scaleout:network-controller",
+            Self::Bootstrap => "scaleout:bootstrap",
+            Self::Kubelet => "scaleout:kubelet",
+            Self::NodeWatcher => "scaleout:node-watcher",
+            Self::PodEvictor => "scaleout:pod-evictor",
+            Self::Monitor => "scaleout:monitor",
+            Self::HealthChecker => "scaleout:health-checker",
+            Self::KubeletCaller => "scaleout:kubelet-caller",
+        }
+    }
+
+    pub fn short_name(self) -> &'static str {
+        self.user().split_once(':').map_or("", |(_, name)| name)
+    }
+
+    pub fn subject(self, is_arktos: bool) -> Subject {
+        let group = (self == Self::Admin).then(|| "system:masters".into());
+        Subject { user: self.user().into(), group, tenant: is_arktos.then(|| "system".into()) }
+    }
+}
+
+/// The name in all of a partition's serving certificates, by which balancers verify them.
+pub fn server_name(partition: &str) -> String {
+    format!("{partition}.scaleout.internal")
+}
+
+impl Builder<'_> {
+    pub(super) fn servers_ca(&mut self) -> String {
+        self.spec.pki("servers-ca", Item::AuthorityCertificate(Authority::Servers))
+    }
+
+    pub(super) fn clients_ca(&mut self, partition: &str) -> String {
+        self.spec.pki("clients-ca", Item::AuthorityCertificate(Authority::Clients(partition.into())))
+    }
+
+    pub(super) fn credential(&mut self, identity: Identity, partition: &str) -> String {
+        let item = Item::Client(Authority::Clients(partition.into()), identity.subject(self.is_arktos()));
+        self.spec.pki(&format!("{}.{partition}", identity.short_name()), item)
+    }
+
+    pub(super) fn kubeconfig(&mut self, identity: Identity, plane: &ControlPlane) -> String {
+        let credential = self.credential(identity, &plane.name);
+        self.kubeconfig_with(identity.short_name(), &credential, plane)
+    }
+
+    /// One kubeconfig per plane, always in the blueprint's order, which Arktos gives meaning to.
+    pub(super) fn kubeconfigs<'p>(
+        &mut self,
+        identity: Identity,
+        planes: impl Iterator<Item = &'p ControlPlane>,
+    ) -> Vec<String> {
+        planes.map(|plane| self.kubeconfig(identity, plane)).collect()
+    }
+
+    pub(super) fn kubeconfig_with(&mut self, name: &str, credential: &str, plane: &ControlPlane) -> String {
+        let (address, port) = match &plane.replicas[..] {
+            [(_, only)] => (*only, API_PORT),
+            _ => {
+                if !self.balanced.contains(&plane.name) {
+                    self.balanced.push(plane.name.clone());
+                }
+                (Ipv4Addr::LOCALHOST, plane.balancer_port)
+            }
+        };
+        // Plain replacement: a large cluster has tens of thousands of these, and no user text enters them.
+        let text = include_str!("../../templates/machine/kubeconfig.yaml")
+            .replace("SERVER", &format!("https://{address}:{port}"))
+            .replace("AUTHORITY", &self.servers_ca())
+            .replace("CREDENTIAL", credential);
+        self.spec.add(&format!("kubeconfig/{name}.{}", plane.name), Content::Text(text))
+    }
+
+    /// Holds a unit back until its partitions are set up, so that a restart always means a fault.
+    pub(super) fn wait_for(&mut self, home: &str, others: &[String]) -> Vec<String> {
+        let script = self.spec.script("await-partitions", include_str!("../../templates/machine/await-partitions.sh"));
+        [script, home.into()].into_iter().chain(others.iter().cloned()).collect()
+    }
+}

@@ -1,0 +1,190 @@
+//! The objects that a partition needs before its controllers and nodes start.
+
+use std::net::Ipv4Addr;
+
+use serde_json::{Value, json};
+
+use super::identity::Identity;
+use super::mizar;
+use super::node::{DNS_IMAGE, HOLLOW_LABEL};
+use crate::blueprint::{API_PORT, Blueprint, ControlPlane, Role};
+use crate::error::{Context, Result};
+use crate::profile::Profile;
+use crate::template;
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+const READ: &str = "get,list,watch";
+const WRITE_EVENTS: (&str, &str, &str) = (",events.k8s.io", "events", "create,update,patch");
+const HOLD_LEASES: (&str, &str, &str) = ("coordination.k8s.io", "leases", "get,create,update");
+
+pub fn of(blueprint: &Blueprint, plane: &ControlPlane) -> Result<Vec<Value>> {
+    let profile = &blueprint.profile;
+    let mut objects = access(blueprint, plane);
+    if profile.is_arktos() {
+        objects.extend(parse(include_str!("../../templates/manifests/network-crd.yaml"))?);
+    }
+    match blueprint.tp(&plane.name) {
+        Some(tp) if profile.is_mizar() => objects.extend(mizar::manifests(blueprint, tp, plane)?),
+        Some(tp) if !profile.is_arktos() => {
+            let (address, port) = address_for_pods(blueprint, plane);
+            let values = json!({
+                "domain": profile.dns_domain(), "service_ip": tp.dns_service_ip(), "image": DNS_IMAGE,
+                "hollow_label": HOLLOW_LABEL, "api_address": address, "api_port": port,
+            });
+            objects.extend(parse(&template::render(include_str!("../../templates/manifests/dns.yaml"), &values)?)?);
+        }
+        _ => {}
+    }
+    Ok(objects)
+}
+
+pub(super) fn parse(yaml: &str) -> Result<Vec<Value>> {
+    serde_saphyr::from_multiple(yaml).context("a built-in manifest is broken")
+}
+
+/// Where system pods find their API server without a service address.
+pub fn address_for_pods(blueprint: &Blueprint, plane: &ControlPlane) -> (Ipv4Addr, u16) {
+    match blueprint.proxy().and_then(|proxy| proxy.address).filter(|_| plane.is_replicated()) {
+        Some(proxy) => (proxy, plane.balancer_port),
+        None => (plane.replicas.first().map_or(Ipv4Addr::UNSPECIFIED, |(_, address)| *address), API_PORT),
+    }
+}
+
+pub fn default_network(profile: &Profile, tenant: &str) -> Value {
+    let mut network = json!({"apiVersion": "arktos.futurewei.com/v1", "kind": "Network", "metadata": {"name": "default"}, "spec": {"type": "flat"}});
+    if profile.is_mizar() {
+        network["metadata"]["finalizers"] = json!(["arktos.futurewei.com/network"]);
+        network["spec"] = json!({"type": "mizar", "vpcID": format!("{tenant}-default-network")});
+    }
+    network
+}
+
+/// Each identity's rights on this partition, and no more.
+fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
+    let is_arktos = blueprint.profile.is_arktos();
+    let mut objects = vec![
+        // Units wait for this object, which is written last.
+        cluster_role(
+            "await",
+            rules(&[("", "configmaps", "get")])
+                .into_iter()
+                .map(|rule| with(rule, "resourceNames", json!(["scaleout-manifests"])))
+                .collect(),
+        ),
+        binding("await", "scaleout:await", "Group", "system:authenticated"),
+        cluster_role("monitor", vec![json!({"nonResourceURLs": ["/metrics", "/debug/pprof/*"], "verbs": ["get"]})]),
+        user_binding(Identity::Monitor, "scaleout:monitor"),
+        user_binding(Identity::KubeletCaller, "system:kubelet-api-admin"),
+    ];
+    let mut grant = |identity: Identity, granted: &[(&str, &str, &str)]| {
+        objects.push(cluster_role(identity.short_name(), rules(granted)));
+        objects.push(user_binding(identity, &format!("scaleout:{}", identity.short_name())));
+    };
+    let holds_nodes = !is_arktos || plane.role == Role::RpMaster;
+    if holds_nodes {
+        let requests = "certificates.k8s.io";
+        grant(
+            Identity::Bootstrap,
+            &[
+                (requests, "certificatesigningrequests", "create,get,list,watch"),
+                (requests, "certificatesigningrequests/nodeclient", "create"),
+            ],
+        );
+    }
+    if is_arktos {
+        // Arktos' own roles lack leases, so leader election fails with 403.
+        grant(Identity::ControllerManager, &[HOLD_LEASES, WRITE_EVENTS]);
+    }
+    if plane.role == Role::RpMaster {
+        grant(
+            Identity::NodeWatcher,
+            &[("", "nodes", READ), ("", "nodes/status", "patch"), ("storage.k8s.io", "csinodes", READ)],
+        );
+    } else if is_arktos {
+        grant(Identity::Scheduler, &[HOLD_LEASES, WRITE_EVENTS]);
+        grant(
+            Identity::PodEvictor,
+            &[
+                ("", "pods", "get,list,watch,delete"),
+                ("", "pods/status", "update,patch"),
+                ("apps,extensions", "daemonsets", READ),
+                WRITE_EVENTS,
+            ],
+        );
+        grant(
+            Identity::NetworkController,
+            &[
+                ("arktos.futurewei.com", "networks,networks/status", "get,list,watch,update"),
+                ("", "services,serviceaccounts,configmaps", "get,create"),
+                ("apps", "deployments", "get,create"),
+                (RBAC, "clusterroles,clusterrolebindings", "get,create"),
+                // It can give DNS only the rights that it holds itself.
+                ("", "endpoints,services,pods,namespaces", "list,watch"),
+                WRITE_EVENTS,
+            ],
+        );
+    }
+    if holds_nodes {
+        objects.push(binding(
+            "certificate-rotation",
+            "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient",
+            "Group",
+            "system:nodes",
+        ));
+    }
+    // The Node authorizer knows only kubelets with a certificate of their own and a Node object here.
+    let holds_hollow_nodes = blueprint
+        .rps
+        .iter()
+        .filter(|rp| rp.home == plane.name)
+        .flat_map(|rp| blueprint.pools_of(&rp.name))
+        .any(|pool| pool.hollow_nodes() > 0);
+    if !holds_nodes || holds_hollow_nodes {
+        objects.push(user_binding(Identity::Kubelet, "system:node"));
+    }
+    objects
+}
+
+fn with(mut object: Value, key: &str, value: Value) -> Value {
+    object[key] = value;
+    object
+}
+
+/// From API groups, resources and verbs, each joined by commas.
+fn rules(granted: &[(&str, &str, &str)]) -> Vec<Value> {
+    let list = |text: &str| text.split(',').map(Value::from).collect::<Value>();
+    granted.iter().map(|(groups, resources, verbs)| json!({"apiGroups": list(groups), "resources": list(resources), "verbs": list(verbs)})).collect()
+}
+
+fn cluster_role(name: &str, rules: Vec<Value>) -> Value {
+    json!({"apiVersion": format!("{RBAC}/v1"), "kind": "ClusterRole", "metadata": {"name": format!("scaleout:{name}")}, "rules": rules})
+}
+
+fn user_binding(identity: Identity, role: &str) -> Value {
+    binding(identity.short_name(), role, "User", identity.user())
+}
+
+fn binding(name: &str, role: &str, kind: &str, subject: &str) -> Value {
+    json!({
+        "apiVersion": format!("{RBAC}/v1"), "kind": "ClusterRoleBinding", "metadata": {"name": format!("scaleout:{name}")},
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": role},
+        "subjects": [{"apiGroup": RBAC, "kind": kind, "name": subject}],
+    })
+}
+
+/// A tenant's administrator is a service account, because only a token passes through the proxy.
+pub const TENANT_ADMIN: &str = "scaleout-admin";
+
+/// The tenant first, then what goes inside it.
+pub fn tenant(name: &str) -> Vec<Value> {
+    let inside = json!({"name": TENANT_ADMIN, "tenant": name, "namespace": "kube-system"});
+    vec![
+        json!({"apiVersion": "v1", "kind": "Tenant", "metadata": {"name": name}, "spec": {"storageClusterId": "0"}}),
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": inside}),
+        json!({
+            "apiVersion": format!("{RBAC}/v1"), "kind": "ClusterRoleBinding", "metadata": {"name": TENANT_ADMIN, "tenant": name},
+            "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "admin-role"},
+            "subjects": [{"kind": "ServiceAccount", "name": TENANT_ADMIN, "namespace": "kube-system"}],
+        }),
+    ]
+}

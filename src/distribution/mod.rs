@@ -1,0 +1,75 @@
+//! What each machine runs and what each partition is given, for Arktos and for stock Kubernetes.
+
+mod balancer;
+mod control_plane;
+mod flags;
+mod identity;
+pub mod manifests;
+pub mod mizar;
+mod node;
+mod pod_network;
+mod prometheus;
+mod proxy;
+mod spec;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+pub use flags::problems as flag_problems;
+pub use identity::{Identity, server_name};
+pub use node::{HOLLOW_LABEL, PARTITION_LABEL, POOL_LABEL, PROBE_IMAGE};
+pub use prometheus::PORT as PROMETHEUS_PORT;
+pub use proxy::{ANSWER_HEADER, PARTITION_PREFIX};
+pub use spec::{Artifact, Content, Spec, Unit, VARIABLE};
+
+use crate::blueprint::{Blueprint, Group, Role};
+use crate::error::Result;
+use crate::profile::Profile;
+
+/// Public addresses by group name. An offline plan has none.
+pub type PublicAddresses = BTreeMap<String, Ipv4Addr>;
+
+/// Collects one group's files and units.
+struct Builder<'a> {
+    blueprint: &'a Blueprint,
+    group: &'a Group,
+    public: &'a PublicAddresses,
+    spec: Spec,
+    /// Replicated control planes that something here talks to.
+    balanced: Vec<String>,
+}
+
+pub fn spec(blueprint: &Blueprint, group: &Group, public: &PublicAddresses) -> Result<Spec> {
+    let mut builder = Builder { blueprint, group, public, spec: Spec::default(), balanced: Vec::new() };
+    match group.role {
+        Role::TpMaster | Role::RpMaster => builder.control_plane(),
+        Role::Node => builder.node()?,
+        Role::Proxy => {
+            builder.proxy()?;
+            builder.prometheus();
+        }
+    }
+    if group.role == Role::TpMaster && blueprint.profile.is_mizar() {
+        builder.master_as_node()?;
+    }
+    builder.balancer()?;
+    Ok(builder.spec)
+}
+
+/// Where an API server says whether it can serve.
+pub fn health_path(profile: &Profile) -> &'static str {
+    if profile.is_arktos() { "/healthz" } else { "/readyz" }
+}
+
+impl Builder<'_> {
+    fn is_arktos(&self) -> bool {
+        self.blueprint.profile.is_arktos()
+    }
+
+    /// The fixed and, once known, the public address of a master or the proxy.
+    fn addresses_of(&self, group: &Group) -> Vec<Ipv4Addr> {
+        group.address.into_iter().chain(self.public.get(&group.name).copied()).collect()
+    }
+}

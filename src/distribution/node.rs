@@ -1,0 +1,228 @@
+//! The units of a node: container runtime, kubelet and kube-proxy, or hollow nodes in their place.
+
+use ipnet::Ipv4Net;
+use serde_json::json;
+
+use super::Builder;
+use super::flags::{Flags, Program};
+use super::identity::Identity;
+use super::spec::{Artifact, Content, Unit, VARIABLE, fact, words};
+use crate::blueprint::{ControlPlane, Role};
+use crate::error::{Error, Result};
+use crate::pki::{Authority, Item, Subject};
+use crate::profile::Version;
+
+pub const PARTITION_LABEL: &str = "scaleout.io/partition";
+pub const POOL_LABEL: &str = "scaleout.io/pool";
+pub const HOLLOW_LABEL: &str = "scaleout.io/hollow";
+/// Built on each node from its own packages, so that no registry is needed.
+pub const PROBE_IMAGE: &str = "scaleout.local/probe:1";
+const PAUSE_IMAGE: &str = "scaleout.local/pause:1";
+/// The name that Arktos' network controller has compiled in.
+pub const DNS_IMAGE: &str = "docker.io/coredns/coredns:1.7.0";
+const RUNTIME_SETTINGS: [&str; 3] = ["Type=notify", "Delegate=yes", "KillMode=process"];
+
+impl Builder<'_> {
+    pub(super) fn node(&mut self) -> Result<()> {
+        let blueprint = self.blueprint;
+        let rp = blueprint.rp(&self.group.partition);
+        let (rp, home) = rp
+            .and_then(|rp| Some((rp, blueprint.plane(&rp.home)?)))
+            .ok_or_else(|| Error::failed("a pool has no control plane"))?;
+        self.pod_network();
+        if self.group.hollow_nodes() > 0 {
+            self.hollow_nodes(home);
+            return Ok(());
+        }
+        self.runtime();
+        let bootstrap = self.kubeconfig(Identity::Bootstrap, home);
+        let mut flags = Flags::default();
+        flags
+            .set("bootstrap-kubeconfig", &bootstrap)
+            .set("kubeconfig", "/var/lib/kubelet/kubeconfig")
+            .set("node-labels", self.node_labels(&[]));
+        self.set_taints(&mut flags);
+        self.kubelet(flags, &bootstrap, home, rp.node_range);
+        self.kube_proxy(home);
+        Ok(())
+    }
+
+    /// Mizar's daemon and operator are pods on each tenant partition's master.
+    pub(super) fn master_as_node(&mut self) -> Result<()> {
+        let home = self
+            .blueprint
+            .plane(&self.group.partition)
+            .ok_or_else(|| Error::failed("a master has no control plane"))?;
+        self.pod_network();
+        self.runtime();
+        let subject = Subject {
+            user: format!("system:node:{}", self.group.name),
+            group: Some("system:nodes".into()),
+            tenant: None,
+        };
+        let credential = self.spec.pki("node", Item::Client(Authority::Clients(home.name.clone()), subject));
+        let kubeconfig = self.kubeconfig_with("node", &credential, home);
+        let mut flags = Flags::default();
+        flags.set("kubeconfig", &kubeconfig).set("register-with-taints", "node-role.kubernetes.io/master=:NoSchedule");
+        let own_address = self.group.address.map_or(self.blueprint.master_range, Ipv4Net::from);
+        self.kubelet(flags, &kubeconfig, home, own_address);
+        self.kube_proxy(home);
+        Ok(())
+    }
+
+    fn node_labels(&self, more: &[(&str, &str)]) -> String {
+        let mut labels = vec![(PARTITION_LABEL, self.group.partition.as_str())];
+        for pool in &self.group.pool {
+            labels.push((POOL_LABEL, &pool.name));
+            labels.extend(pool.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+        }
+        labels.iter().chain(more).map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+    }
+
+    fn set_taints(&self, flags: &mut Flags) {
+        if let Some(pool) = self.group.pool.as_ref().filter(|pool| !pool.taints.is_empty()) {
+            // Arktos' parser wants the `=` even without a value.
+            let spelled =
+                |taint: &String| if taint.contains('=') { taint.clone() } else { taint.replacen(':', "=:", 1) };
+            flags.set("register-with-taints", pool.taints.iter().map(spelled).collect::<Vec<_>>().join(","));
+        }
+    }
+
+    /// Arktos nodes take pods and services from every tenant partition.
+    fn tenant_servers(&mut self, identity: Identity, flag: &str, flags: &mut Flags) -> Vec<String> {
+        if !self.is_arktos() || self.group.role != Role::Node {
+            return Vec::new();
+        }
+        let kubeconfigs = self.kubeconfigs(identity, self.blueprint.planes_of(Role::TpMaster));
+        flags.set(flag, kubeconfigs.join(","));
+        kubeconfigs
+    }
+
+    fn runtime(&mut self) {
+        self.spec.packages.extend([
+            "containerd",
+            "runc",
+            "containernetworking-plugins",
+            "conntrack",
+            "busybox-static",
+            "apparmor",
+        ]);
+        let config = match self.is_arktos() {
+            true => "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\"]\n".into(),
+            false => include_str!("../../templates/machine/containerd.toml").replace("PAUSE_IMAGE", PAUSE_IMAGE),
+        };
+        let config = self.spec.add("containerd.toml", Content::Text(config));
+        let containerd = Unit::new("containerd", "containerd", words(["/usr/bin/containerd", "--config", &config]));
+        self.spec.units.push(Unit { settings: RUNTIME_SETTINGS.into(), ..containerd });
+        let runtime = if self.is_arktos() { "docker" } else { "containerd" };
+        if self.is_arktos() {
+            self.spec.packages.insert("docker.io");
+            let config =
+                self.spec.add("docker.json", Content::Text(include_str!("../../templates/machine/docker.json").into()));
+            // Debian installs it in /usr/sbin and Ubuntu in /usr/bin.
+            let docker = Unit::new("docker", "Docker", words(["/usr/bin/env", "dockerd", "--config-file", &config]));
+            self.spec.units.push(Unit { settings: RUNTIME_SETTINGS.into(), after: vec!["containerd"], ..docker });
+        }
+        let script = self.spec.script("load-images", include_str!("../../templates/machine/load-images.sh"));
+        let coredns = self.spec.binary("coredns", Artifact::Release("coredns"));
+        let mut command = words([&script, runtime, PAUSE_IMAGE, PROBE_IMAGE, DNS_IMAGE, &coredns]);
+        for (index, archive) in self.blueprint.profile.release.image_archives.iter().enumerate() {
+            command.push(self.spec.binary(&format!("images-{index}.tar"), Artifact::File(archive.clone())));
+        }
+        self.spec.units.push(Unit {
+            runs_once: true,
+            after: vec![runtime],
+            ..Unit::new("images", "Container images", command)
+        });
+    }
+
+    fn kubelet(&mut self, mut flags: Flags, first_kubeconfig: &str, home: &ControlPlane, addresses: Ipv4Net) {
+        let profile = &self.blueprint.profile;
+        let tp = self.blueprint.tp(&home.name).filter(|_| !self.is_arktos());
+        let config = json!({
+            "apiVersion": "kubelet.config.k8s.io/v1beta1",
+            "kind": "KubeletConfiguration",
+            "authentication": {"anonymous": {"enabled": false}, "x509": {"clientCAFile": self.clients_ca(&home.name)}},
+            "authorization": {"mode": "Webhook"},
+            "cgroupDriver": "cgroupfs",
+            // An Arktos kubelet looks up each tenant's DNS service.
+            "clusterDNS": tp.iter().map(|tp| tp.dns_service_ip()).collect::<Vec<_>>(),
+            "clusterDomain": profile.dns_domain(),
+            "readOnlyPort": 0,
+            "resolvConf": "/run/scaleout/resolv.conf",
+            "rotateCertificates": self.group.role == Role::Node,
+            "tlsCertFile": "/run/scaleout/kubelet.pem",
+            "tlsPrivateKeyFile": "/run/scaleout/kubelet.pem",
+        });
+        flags.set("config", self.spec.add("kubelet.json", Content::Text(format!("{config:#}\n"))));
+        flags.set("hostname-override", fact("NAME")).set("node-ip", fact("ADDRESS"));
+        let others = self.tenant_servers(Identity::Kubelet, "tenant-server-kubeconfig", &mut flags);
+        if self.is_arktos() {
+            self.spec.cgroup = Some(1);
+            flags
+                .set("container-runtime", "docker")
+                .set("container-runtime-endpoint", "unix:///var/run/dockershim.sock")
+                .set("network-plugin", "cni")
+                .set("cni-bin-dir", "/opt/cni/bin,/usr/lib/cni")
+                .set("pod-infra-container-image", PAUSE_IMAGE);
+        } else {
+            self.spec.cgroup = (profile.version() >= Version(1, 35, 0)).then_some(2);
+            flags.set("container-runtime-endpoint", "unix:///run/containerd/containerd.sock");
+        }
+        let prepare = self.spec.script("prepare-kubelet", include_str!("../../templates/machine/prepare-kubelet.sh"));
+        let before = vec![
+            vec![prepare, self.spec.pki("kubelet-serving", Item::KubeletServing(addresses))],
+            self.wait_for(first_kubeconfig, &others),
+        ];
+        let mut command = self.command(Program::Kubelet, flags);
+        command.insert(1, format!("{VARIABLE}KUBELET_HOST_FLAGS"));
+        self.spec.units.push(Unit {
+            before,
+            after: vec!["images", "pod-network"],
+            ..Unit::new("kubelet", "Kubernetes kubelet", command)
+        });
+    }
+
+    fn kube_proxy(&mut self, home: &ControlPlane) {
+        let kubeconfig = self.kubeconfig(Identity::KubeProxy, home);
+        let mut flags = Flags::default();
+        flags.set("kubeconfig", &kubeconfig).set("hostname-override", fact("NAME")).set("proxy-mode", "iptables");
+        let others = self.tenant_servers(Identity::KubeProxy, "tenant-server-kubeconfig", &mut flags);
+        if let Some(rp) = self.blueprint.rp(&self.group.partition).filter(|_| !self.blueprint.profile.is_mizar()) {
+            flags.set("cluster-cidr", rp.pod_cidr);
+        }
+        let before = vec![self.wait_for(&kubeconfig, &others)];
+        let mut command = self.command(Program::KubeProxy, flags);
+        command.insert(1, format!("{VARIABLE}KUBE_PROXY_HOST_FLAGS"));
+        self.spec.units.push(Unit { before, ..Unit::new("kube-proxy", "Kubernetes service proxy", command) });
+    }
+
+    fn hollow_nodes(&mut self, home: &ControlPlane) {
+        let kubeconfig = self.kubeconfig(Identity::Kubelet, home);
+        let mut flags = Flags::default();
+        flags.set("morph", "kubelet").set("kubeconfig", &kubeconfig).set("kubelet-read-only-port", 0);
+        let others = self.tenant_servers(Identity::Kubelet, "tenant-server-kubeconfigs", &mut flags);
+        if self.is_arktos() {
+            // Each tenant's DNS selects Linux nodes, and a hollow one would only pretend to run it.
+            let labels = [(HOLLOW_LABEL, "true"), ("kubernetes.io/os", "hollow"), ("beta.kubernetes.io/os", "hollow")];
+            flags.set("resource-server-kubeconfig", &kubeconfig).set("node-labels", self.node_labels(&labels));
+        } else {
+            flags.set("node-labels", self.node_labels(&[(HOLLOW_LABEL, "true")]));
+            self.set_taints(&mut flags);
+        }
+        // One wait for all of them: hundreds of pollers would slow the API servers' start.
+        let wait = Unit::new("partitions-ready", "Wait for the control planes", self.wait_for(&kubeconfig, &others));
+        self.spec.units.push(Unit { runs_once: true, ..wait });
+        let script = self.spec.script("hollow-node", include_str!("../../templates/machine/hollow-node.sh"));
+        let unit =
+            Unit::new("hollow-node@", "Hollow node", [vec![script], self.command(Program::Kubemark, flags)].concat());
+        // Its server has no authentication and would serve the machine's logs.
+        let settings = vec!["Environment=NUMBER=%i", "TemporaryFileSystem=/var/log /tmp"];
+        self.spec.units.push(Unit {
+            instances: self.group.hollow_nodes(),
+            after: vec!["pod-network", "partitions-ready"],
+            settings,
+            ..unit
+        });
+    }
+}

@@ -1,0 +1,48 @@
+//! Prometheus on the proxy machine. It listens on loopback only, for `scaleout tunnel`.
+
+use serde_json::json;
+
+use super::Builder;
+use super::control_plane::{CONTROLLER_MANAGER_PORT, SCHEDULER_PORT};
+use super::identity::Identity;
+use super::spec::{Content, Unit, words};
+use crate::blueprint::{API_PORT, Role};
+
+pub const PORT: u16 = 9090;
+
+impl Builder<'_> {
+    pub(super) fn prometheus(&mut self) {
+        let blueprint = self.blueprint;
+        if !blueprint.profile.monitoring.prometheus {
+            return;
+        }
+        let mut jobs = Vec::new();
+        for plane in &blueprint.planes {
+            let credential = self.credential(Identity::Monitor, &plane.name);
+            let mut components =
+                vec![("kube-apiserver", API_PORT), ("kube-controller-manager", CONTROLLER_MANAGER_PORT)];
+            components.extend((plane.role == Role::TpMaster).then_some(("kube-scheduler", SCHEDULER_PORT)));
+            let targets = components.iter().map(|(component, port)| {
+                let addresses: Vec<String> =
+                    plane.replicas.iter().map(|(_, address)| format!("{address}:{port}")).collect();
+                json!({"targets": addresses, "labels": {"partition": plane.name, "component": component}})
+            });
+            jobs.push(json!({
+                "job_name": plane.name,
+                "scheme": "https",
+                "tls_config": {"ca_file": self.servers_ca(), "cert_file": credential, "key_file": credential},
+                "static_configs": targets.collect::<Vec<_>>(),
+            }));
+        }
+        self.spec.packages.extend(["prometheus", "busybox-static"]);
+        let config = json!({"global": {"scrape_interval": "15s"}, "scrape_configs": jobs});
+        let config = self.spec.add("prometheus.yaml", Content::Text(format!("{config:#}\n")));
+        let command = words([
+            "/usr/bin/prometheus",
+            &format!("--config.file={config}"),
+            "--storage.tsdb.path=/var/lib/prometheus/data",
+            &format!("--web.listen-address=127.0.0.1:{PORT}"),
+        ]);
+        self.spec.units.push(Unit::new("prometheus", "Prometheus", command));
+    }
+}

@@ -1,0 +1,64 @@
+//! The proxy: routes each tenant's requests to its partition, and is the outside's way to replicated masters.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::spec::Content;
+use super::{Builder, balancer};
+use crate::blueprint::{PROXY_PORT, Role};
+use crate::error::Result;
+use crate::pki::{Authority, Item};
+
+/// Followed by a partition's name, sends a request there whatever else its path says.
+pub const PARTITION_PREFIX: &str = "/partitions/";
+pub const ANSWER_HEADER: &str = "x-scaleout-partition";
+
+impl Builder<'_> {
+    pub(super) fn proxy(&mut self) -> Result<()> {
+        let blueprint = self.blueprint;
+        let routes = blueprint.profile.routes_tenants();
+        let planes: Vec<Value> = blueprint
+            .planes
+            .iter()
+            .filter(|plane| routes || plane.is_replicated())
+            .map(|plane| self.backend(plane))
+            .collect();
+        if planes.is_empty() {
+            return Ok(());
+        }
+        let router = if routes { self.router() } else { false.into() };
+        let config =
+            balancer::render(&json!({"bind": "", "authority": self.servers_ca(), "planes": planes, "router": router}))?;
+        self.haproxy("proxy", "Proxy to the partitions", config);
+        Ok(())
+    }
+
+    fn router(&mut self) -> Value {
+        let blueprint = self.blueprint;
+        let mut map = |name: &str, owners: &BTreeMap<String, String>| {
+            self.spec.add(name, Content::Text(owners.iter().map(|(key, owner)| format!("{key} {owner}\n")).collect()))
+        };
+        let (starts, pinned) =
+            (map("tenant-starts.map", &blueprint.tenants.by_start), map("tenant-pins.map", &blueprint.tenants.pinned));
+        let name = self.group.name.clone();
+        let serving = Item::Server {
+            authority: Authority::Servers,
+            hosts: vec![name.clone()],
+            name,
+            addresses: self.addresses_of(self.group),
+            is_client_too: false,
+        };
+        let first = |role| blueprint.planes_of(role).next().map(|plane| plane.name.clone());
+        json!({
+            "port": PROXY_PORT,
+            "certificate": self.spec.pki("proxy", serving),
+            "starts": starts,
+            "pinned": pinned,
+            "key_length": blueprint.tenants.key_length,
+            "first_tp": first(Role::TpMaster),
+            "first_rp": first(Role::RpMaster),
+            "header": ANSWER_HEADER,
+        })
+    }
+}

@@ -1,0 +1,25 @@
+#!/bin/bash
+# Usage: await-partitions HOME_KUBECONFIG [OTHER_KUBECONFIG...]
+# Waits until each partition has its manifests. Only the first is waited for without
+# limit: one dead partition must not keep a machine from serving the others.
+set -euo pipefail
+
+is_ready() {
+  local key value server authority credential
+  while read -r key value; do
+    case $key in
+      server:) server=$value ;;
+      certificate-authority:) authority=$value ;;
+      client-certificate:) credential=$value ;;
+    esac
+  done <"$1"
+  curl --silent --fail --max-time 5 --output /dev/null --cacert "$authority" --cert "$credential" \
+    "$server/api/v1/namespaces/kube-public/configmaps/scaleout-manifests"
+}
+
+until is_ready "$1"; do sleep 1; done
+shift
+SECONDS=0
+for kubeconfig; do
+  until ((SECONDS > 60)) || is_ready "$kubeconfig"; do sleep 1; done
+done

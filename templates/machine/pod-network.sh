@@ -1,0 +1,91 @@
+#!/bin/bash
+# Usage: pod-network routed|overlay|mizar PARTITION PARTITIONS_FILE HOLLOW_NODES
+# Writes this node's CNI configuration and routes. Each line of the file is: name, node range, pod range.
+set -euo pipefail
+mode=$1 partition=$2 partitions=$3 hollow_nodes=$4
+uplink=$(ip -o route show default | sed -n '1s/.* dev \([^ ]*\).*/\1/p')
+mtu=$(<"/sys/class/net/$uplink/mtu")
+echo 1 >/proc/sys/net/ipv4/ip_forward
+
+# The overlay needs no registry of nodes: the node at offset i of a node range owns block i of
+# the pod range, and its tunnel's MAC address holds its own address.
+# Prints block, address and MAC for every address that a node could have.
+possible_nodes() {
+  awk -v only="${1-}" '
+    function number(range, part) { split(range, part, "[./]"); return ((part[1] * 256 + part[2]) * 256 + part[3]) * 256 + part[4] }
+    function octets(n, format) { return sprintf(format, int(n / 16777216), int(n / 65536) % 256, int(n / 256) % 256, n % 256) }
+    only == "" || only == $1 {
+      split($2, range, "/")
+      for (i = 0; i < 2 ^ (32 - range[2]); i++)
+        print octets(number($3) + i * 256, "%d.%d.%d.%d"), octets(number($2) + i, "%d.%d.%d.%d"), octets(number($2) + i, "02:5c:%02x:%02x:%02x:%02x")
+    }' "$partitions"
+}
+
+join_overlay() {
+  local block mac
+  read -r block _ mac < <(possible_nodes "$partition" | grep -F " $ADDRESS ")
+  POD_BLOCK=$block/24
+  mtu=$((mtu - 50))
+  [[ -e /sys/class/net/overlay ]] ||
+    ip link add overlay address "$mac" mtu "$mtu" type vxlan id 1 local "$ADDRESS" dstport 4789 nolearning
+  ip address replace "$block/32" dev overlay
+  ip link set overlay up
+  possible_nodes | awk -v own="$block" '$1 != own {
+    print "neighbour replace", $1, "lladdr", $3, "dev overlay nud permanent"
+    print "route replace", $1 "/24 via", $1, "dev overlay onlink" }' | ip -batch -
+  possible_nodes | awk '!seen[$3]++ { print "fdb replace", $3, "dev overlay dst", $2, "self permanent" }' | bridge -batch -
+}
+
+# Pods keep their addresses among each other, and borrow the node's towards anything else.
+translate_outbound() {
+  local pods
+  {
+    printf '%s\n' '*nat' ':SCALEOUT-OUTBOUND - [0:0]'
+    while read -r _ _ pods; do echo "-A SCALEOUT-OUTBOUND -d $pods -j RETURN"; done <"$partitions"
+    printf '%s\n' '-A SCALEOUT-OUTBOUND -j MASQUERADE' COMMIT
+  } | iptables-restore --wait --noflush
+  ensure_rule nat POSTROUTING -s "$POD_BLOCK" -j SCALEOUT-OUTBOUND
+}
+
+ensure_rule() {
+  local table=$1
+  shift
+  iptables --wait -t "$table" -C "$@" 2>/dev/null || iptables --wait -t "$table" -A "$@"
+}
+
+write_cni() {
+  mkdir -p /etc/cni/net.d
+  printf '%s\n' "$2" >/etc/cni/next
+  mv /etc/cni/next "/etc/cni/net.d/$1"
+  sha256sum "/etc/cni/net.d/$1" >/var/lib/scaleout-agent/cni.sums
+}
+
+name_hollow_nodes() {
+  local number
+  {
+    grep -v '# hollow$' /etc/hosts
+    for ((number = 1; number <= hollow_nodes; number++)); do echo "${POD_BLOCK%.*}.$((number + 1)) $NAME-h$number # hollow"; done
+  } >/etc/hosts.next
+  cat /etc/hosts.next >/etc/hosts
+  awk '/# hollow$/ { print "address replace", $1 "/32 dev lo" }' /etc/hosts | ip -batch -
+}
+
+# The metadata service would hand a pod the node's cloud identity. Its DNS stays open.
+ensure_rule raw PREROUTING -d 169.254.169.254 -p tcp ! --dport 53 -j DROP
+
+if [[ $mode == mizar ]]; then
+  write_cni 10-mizarcni.conf '{"cniVersion": "0.3.1", "name": "mizarcni", "type": "mizarcni"}'
+  exit
+fi
+[[ $mode == routed ]] || join_overlay
+# Without this, a packet for an unused address would bounce between node and router.
+ip route replace unreachable "$POD_BLOCK"
+if ((hollow_nodes > 0)); then
+  name_hollow_nodes
+  exit
+fi
+translate_outbound
+write_cni 10-scaleout.conflist '{"cniVersion": "0.3.1", "name": "scaleout", "plugins": [
+  {"type": "ptp", "mtu": '"$mtu"', "ipam": {"type": "host-local", "subnet": "'"$POD_BLOCK"'",
+    "dataDir": "/run/cni-addresses", "routes": [{"dst": "0.0.0.0/0"}]}},
+  {"type": "portmap", "capabilities": {"portMappings": true}}]}'
