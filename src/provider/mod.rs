@@ -126,7 +126,7 @@ pub fn boot_fragment(choice: &ProviderChoice, store_name: &str) -> Result<String
 /// `cluster_name` is empty for `list`.
 pub async fn connect(choice: &ProviderChoice, cluster_name: &str) -> Result<Box<dyn Provider>> {
     match choice.platform() {
-        Platform::Local => Err(crate::error::Error::failed("this build has no local provider")),
+        Platform::Local => Ok(Box::new(local::Local::new(cluster_name))),
         Platform::Gce(settings) => gce::connect(settings, cluster_name).await,
         Platform::Aws(settings) => aws::connect(settings, cluster_name).await,
     }

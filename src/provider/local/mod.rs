@@ -1,8 +1,228 @@
-use super::*;
-pub const BOOT_FRAGMENT: &str = "";
-pub fn resources(_: &Blueprint, _: &Inputs) -> Vec<Resource> {
-    Vec::new()
+//! Machines as systemd-nspawn containers on this Linux host.
+//!
+//! Each resource is a folder with a mark. Everything else that it has (namespaces, links, mounts)
+//! belongs to one process and ends with it, so the host is left as it was found.
+
+mod folder;
+pub mod image;
+mod machine;
+mod network;
+mod preflight;
+mod process;
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+
+use super::{Inputs, Machine, Provider, RUNNING_FIELD};
+use crate::blueprint::Blueprint;
+use crate::engine::{Change, Driver, Live, Resource};
+use crate::error::{Context, Error, Result, bulleted};
+use crate::home;
+use crate::state::Store;
+use folder::Folder;
+
+pub const BOOT_FRAGMENT: &str = include_str!("../../../templates/boot/local.sh");
+const NETWORK: &str = "network";
+const DISK: &str = "disk";
+const MACHINE: &str = "machine";
+const IMAGE: &str = "image";
+
+pub struct Local {
+    name: String,
+    root: PathBuf,
 }
-pub fn network_id(name: &str) -> String {
-    format!("network/{name}")
+
+pub fn network_id(cluster_name: &str) -> String {
+    format!("{NETWORK}/{cluster_name}")
+}
+
+pub fn resources(blueprint: &Blueprint, inputs: &Inputs) -> Vec<Resource> {
+    let mut resources = vec![Resource::new(IMAGE, "debian-12"), network::resource(blueprint)];
+    resources.extend(blueprint.groups.iter().flat_map(|group| machine::resources(blueprint, group, inputs)));
+    for resource in &mut resources {
+        resource.spec["owner"] = inputs.cluster_id.into();
+    }
+    resources
+}
+
+/// For work that comes before any plan, such as building the image.
+pub fn require_host(blueprint: &Blueprint) -> Result<()> {
+    let problems = preflight::problems(blueprint, &[]);
+    if problems.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::failed(bulleted("this host cannot run the cluster", problems)))
+    }
+}
+
+fn clusters() -> PathBuf {
+    home::root().join("clusters")
+}
+
+impl Local {
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), root: clusters().join(name) }
+    }
+
+    fn folder(&self, kind: &str, name: &str) -> Folder {
+        Folder::new(self.root.join(kind).join(name))
+    }
+
+    fn network(&self) -> Folder {
+        self.folder(NETWORK, &self.name)
+    }
+
+    fn marked(&self, kind: &str) -> Vec<(Folder, folder::Mark)> {
+        let entries = std::fs::read_dir(self.root.join(kind)).into_iter().flatten().flatten();
+        entries
+            .map(|entry| Folder::new(entry.path()))
+            .filter_map(|folder| folder.mark().map(|mark| (folder, mark)))
+            .collect()
+    }
+
+    fn store_path(&self) -> PathBuf {
+        self.root.join("store")
+    }
+
+    async fn bring_up(&self, resource: &Resource) -> Result<()> {
+        let folder = self.folder(&resource.kind, &resource.name);
+        folder.write_mark(resource)?;
+        match resource.kind.as_str() {
+            IMAGE => folder.link("root", &image::ensure().await?),
+            NETWORK => network::start(&folder).await,
+            MACHINE => machine::start(self, &folder).await,
+            _ => home::create_private_dir(&folder.join("data")),
+        }
+    }
+}
+
+#[async_trait]
+impl Driver for Local {
+    async fn create(&self, resource: &Resource) -> Result<()> {
+        self.bring_up(resource).await
+    }
+
+    async fn update(&self, resource: &Resource, _: &Live) -> Result<()> {
+        self.bring_up(resource).await
+    }
+
+    async fn delete(&self, live: &Live) -> Result<()> {
+        let folder = self.folder(&live.kind, &live.name);
+        match live.kind.as_str() {
+            NETWORK => network::stop(&folder).await?,
+            MACHINE => machine::kill(&folder).await?,
+            _ => {}
+        }
+        folder.remove().await
+    }
+}
+
+#[async_trait]
+impl Provider for Local {
+    fn place(&self) -> String {
+        clusters().display().to_string()
+    }
+
+    async fn preflight(&self, blueprint: &Blueprint, changes: &[Change]) -> Result<Vec<String>> {
+        Ok(preflight::problems(blueprint, changes))
+    }
+
+    async fn resolve_image(&self, image: &str) -> Result<String> {
+        Ok(image.into())
+    }
+
+    async fn store_name(&self) -> Result<String> {
+        Ok(self.store_path().display().to_string())
+    }
+
+    async fn open_store(&self) -> Result<Option<Store>> {
+        let path = self.store_path();
+        let id = match std::fs::read_to_string(self.root.join("id")) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+            other => other
+                .context(format!("cannot read {}", self.root.display()))
+                .map_err(|error| error.hint("local clusters need root"))?,
+        };
+        home::create_private_dir(&path)?;
+        let objects = object_store::local::LocalFileSystem::new_with_prefix(&path)
+            .context(format!("cannot open {}", path.display()))?;
+        Ok(Some(Store::new(Arc::new(objects.with_fsync(true)), path.display().to_string(), id.trim())))
+    }
+
+    async fn create_store(&self, cluster_id: &str) -> Result<Store> {
+        let _only_creator = home::lock_file(home::root().join("locks/local")).await?;
+        if !self.root.join("id").exists() {
+            home::write_private(&self.root.join("id"), cluster_id)?;
+        }
+        self.open_store()
+            .await?
+            .ok_or_else(|| Error::failed(format!("{} was removed while it was being made", self.root.display())))
+    }
+
+    async fn delete_store(&self) -> Result<()> {
+        home::remove_dir(&self.store_path())?;
+        // A namesake whose ID was lost may still have resources here.
+        if self.observe().await?.is_empty() {
+            home::remove_dir(&self.root)
+        } else {
+            std::fs::remove_file(self.root.join("id")).context(self.place())
+        }
+    }
+
+    async fn cluster_names(&self) -> Result<Vec<String>> {
+        let entries = std::fs::read_dir(clusters()).into_iter().flatten().flatten();
+        Ok(entries
+            .filter(|entry| entry.path().join("id").exists())
+            .map(|entry| entry.file_name().to_string_lossy().into_owned())
+            .collect())
+    }
+
+    async fn observe(&self) -> Result<Vec<Live>> {
+        let mut found = Vec::new();
+        for kind in [IMAGE, NETWORK, DISK, MACHINE] {
+            for (folder, mark) in self.marked(kind) {
+                let live = mark.to_live(kind);
+                found.extend(match kind {
+                    IMAGE => folder.join("root").is_dir().then_some(live),
+                    NETWORK => Some(live.field(RUNNING_FIELD, network::is_running(&folder))),
+                    MACHINE => Some(live.field(RUNNING_FIELD, machine::is_running(self, &folder))),
+                    _ => Some(live),
+                });
+            }
+        }
+        Ok(found)
+    }
+
+    fn public_address(&self, group: &str) -> Option<Ipv4Addr> {
+        network::public_address(&self.network(), group)
+    }
+
+    async fn machines(&self, cluster_id: &str) -> Result<Vec<Machine>> {
+        let ours = self.marked(MACHINE).into_iter().filter(|(_, mark)| mark.owner() == cluster_id);
+        Ok(ours.map(|(folder, mark)| machine::describe(self, &folder, &mark)).collect())
+    }
+
+    async fn set_running(&self, machines: &[Machine], running: bool) -> Result<()> {
+        if running {
+            network::start(&self.network()).await?;
+        }
+        let switch = |machine: &Machine| {
+            let folder = self.folder(MACHINE, &machine.name);
+            async move { if running { machine::start(self, &folder).await } else { machine::shut_down(&folder).await } }
+        };
+        try_join_all(machines.iter().map(switch)).await.map(drop)
+    }
+
+    async fn remove_machines(&self, machines: &[Machine]) -> Result<()> {
+        let doomed: Vec<Live> = machines.iter().map(|machine| Live::new(MACHINE, &machine.name, None)).collect();
+        try_join_all(doomed.iter().map(|live| self.delete(live))).await.map(drop)
+    }
+
+    fn enter(&self, machine: &Machine) -> Option<Vec<String>> {
+        Some(machine::enter(&self.folder(MACHINE, &machine.name)))
+    }
 }

@@ -1,0 +1,77 @@
+#!/bin/bash
+# Runs in new mount and network namespaces and becomes the machine's systemd-nspawn.
+# Its mounts and links end with it; only its cgroups, listed in $FOLDER/cgroups, outlive it.
+set -euo pipefail
+umask 022
+cd "$FOLDER"
+echo $$ >pid
+
+# Below the caller's cgroup in every v1 hierarchy, so that the caller's limits still apply.
+join_cgroups() {
+  local controllers path parent own
+  while IFS=: read -r _ controllers path; do
+    parent=/sys/fs/cgroup/${controllers#name=}
+    [[ -n $controllers ]] || parent=/sys/fs/cgroup/unified
+    [[ -d $parent$path ]] || continue
+    own=$parent${path%/}/$CGROUP
+    echo "$own" >>cgroups
+    mkdir -p "$own"
+    if [[ $controllers == cpuset ]]; then
+      cat "$own/../cpuset.cpus" >"$own/cpuset.cpus"
+      cat "$own/../cpuset.mems" >"$own/cpuset.mems"
+    fi
+    echo $$ >"$own/cgroup.procs"
+  done < <(tac /proc/self/cgroup)
+}
+
+launcher=()
+if [[ ! -e /sys/fs/cgroup/cgroup.controllers ]]; then
+  join_cgroups
+elif [[ -d /run/systemd/system ]]; then
+  launcher=(systemd-run --quiet --scope --collect --unit "$CGROUP" --property Delegate=yes)
+else
+  # The caller's v2 cgroup holds processes, so it can pass no controller on.
+  echo "/sys/fs/cgroup/$CGROUP" >>cgroups
+  mkdir -p "/sys/fs/cgroup/$CGROUP"
+  echo $$ >"/sys/fs/cgroup/$CGROUP/cgroup.procs"
+fi
+
+in_router() { nsenter --target "$ROUTER_PID" --net "$@"; }
+ip link set lo up
+ip link add eth0 mtu 9000 address "$MAC" type veth peer name "m$$" mtu 9000 netns "$ROUTER_PID"
+in_router ip link set "m$$" master cluster up
+ip address add "$ADDRESS/$NODE_PREFIX" dev eth0
+ip link set eth0 up
+ip route add default via "$GATEWAY"
+[[ -z $PUBLIC_ADDRESS ]] || ip address add "$PUBLIC_ADDRESS/32" dev eth0
+for range in $PUBLIC_ADDRESS $POD_BLOCK; do in_router ip route replace "$range" via "$ADDRESS"; done
+
+mkdir -p root upper work volumes/{containerd,docker,kubelet}
+# Relative paths, because a comma or colon in the folder's name would end an option.
+mount -t overlay overlay -o lowerdir=image,upperdir=upper,workdir=work root
+bind() {
+  mkdir -p "$1" "root$2"
+  mount --bind -o "$3" "$1" "root$2"
+}
+install -d -m 700 root/srv/scaleout
+bind "$STORE/shared" /srv/scaleout/store/shared ro
+bind "$STORE/roles/$ROLE/$GROUP" "/srv/scaleout/store/roles/$ROLE/$GROUP" ro
+bind "$STORE/reports/$ROLE" "/srv/scaleout/store/reports/$ROLE" rw
+# An overlay cannot hold another.
+for volume in containerd docker kubelet; do bind "volumes/$volume" "/var/lib/$volume" rw; done
+[[ -z $DATA_DISK ]] || bind "$DATA_DISK" /var/lib/etcd rw
+
+cp boot.sh root/srv/scaleout/boot.sh
+printf 'NAME=%s\nADDRESS=%s\nPOD_BLOCK=%s\n' "$NAME" "$ADDRESS" "$POD_BLOCK" >root/srv/scaleout/facts
+echo "$NAME" >root/etc/hostname
+echo "nameserver $NAMESERVER" >root/etc/resolv.conf
+printf '127.0.0.1 localhost\n%s %s\n' "$ADDRESS" "$NAME" >root/etc/hosts
+ln -sf ../scaleout-boot.service root/etc/systemd/system/multi-user.target.wants/
+
+# A /run of its own keeps nspawn's lock files off the host, even when it is killed.
+touch ready
+# shellcheck disable=SC2016
+exec "${launcher[@]}" sh -c 'mount -t tmpfs tmpfs /run && exec "$@"' sh \
+  env SYSTEMD_SECCOMP=0 SYSTEMD_NSPAWN_API_VFS_WRITABLE=network \
+  systemd-nspawn --quiet --boot --directory root --machine "$NAME" --register=no --keep-unit --console=passive \
+  --capability=all --resolv-conf=off --timezone=off --link-journal=no --network-namespace-path=/proc/self/ns/net 3<&-
