@@ -111,6 +111,15 @@ fn add_unexplained(known: &mut Vec<Problem>, more: Vec<Problem>) {
 }
 
 impl Loaded {
+    /// Fails only if it is unclear where the cluster is.
+    pub fn check_place(&self) -> Result<()> {
+        if self.problems.iter().any(|problem| problem.field.starts_with("provider")) {
+            self.check(Ok(()))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Fails with the file's own problems and those that a later stage found, all at once.
     pub fn check<T>(&self, later: Result<T, Vec<Problem>>) -> Result<T> {
         let mut problems = self.problems.clone();
@@ -150,4 +159,51 @@ impl Source {
         let placed = |problem: &Problem| format!("{}:{}: {problem}", self.file, self.line(&problem.field));
         Error::invalid(bulleted(heading, problems.iter().take(MAX_PROBLEMS_SHOWN).map(placed)))
     }
+}
+
+/// Holds a profile from state or a saved plan to the rules of a file, since anyone may have edited it.
+pub fn reload(profile: &Profile, origin: &str) -> Result<Loaded> {
+    let loaded = parse(&format!("{:#}", to_written(profile)), origin, &Overrides::default())?;
+    loaded.check(Ok(()))?;
+    Ok(loaded)
+}
+
+/// A profile as a user would write it, without the fields that say nothing.
+pub fn to_written(profile: &Profile) -> Value {
+    fn prune(value: &mut Value) {
+        match value {
+            Value::Object(fields) => fields.retain(|_, field| {
+                prune(field);
+                !field.is_null()
+            }),
+            Value::Array(items) => items.iter_mut().for_each(prune),
+            _ => {}
+        }
+    }
+    let mut value = serde_json::to_value(profile).unwrap_or_default();
+    prune(&mut value);
+    value
+}
+
+/// The schema as an editor needs it: YAML reads `1.34` and `v: 2` as numbers, which the loader takes as text.
+pub fn editor_schema() -> Value {
+    fn widen(schema: &mut Value) {
+        let is_quantity = matches!(schema["format"].as_str(), Some("version" | "size" | "word" | "octets"));
+        if is_quantity {
+            schema["type"] = serde_json::json!(["string", "number", "null"]);
+        }
+        if let Some(values) = schema.get_mut("additionalProperties").filter(|values| values["type"] == "string") {
+            values["type"] = serde_json::json!(["string", "number", "boolean"]);
+        }
+        schema
+            .as_object_mut()
+            .into_iter()
+            .flat_map(|fields| fields.values_mut())
+            .filter(|inner| inner.is_object())
+            .for_each(widen);
+    }
+    let mut schema = schema();
+    widen(&mut schema);
+    schema["patternProperties"] = serde_json::json!({"^x-": {"description": "Ignored; a place for anchors."}});
+    schema
 }

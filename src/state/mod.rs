@@ -1,5 +1,133 @@
 //! What a cluster remembers between runs.
 
+mod lock;
 mod store;
 
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use lock::{LOCK_KEY, Lock};
 pub use store::Store;
+
+use crate::blueprint::{Allocations, Blueprint};
+use crate::error::{Context, Error, Result, bulleted};
+use crate::pki::{Mint, Secrets};
+use crate::profile::{self, Profile};
+use crate::release::Downloads;
+
+pub const STATE_KEY: &str = "state.json";
+/// Of state and of saved plans. A new version needs a migration in [`read_versioned`] and a fixture.
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct State {
+    pub format_version: u32,
+    pub id: String,
+    pub created_by: String,
+    pub created_at: DateTime<Utc>,
+    /// What the last `up` set out to make.
+    pub layout: Layout,
+    /// What it started from, until it has finished: leaving nodes are drained through this.
+    pub previous: Option<Layout>,
+    pub downloads: Downloads,
+    /// The exact image behind each image name.
+    pub images: BTreeMap<String, String>,
+    pub certificates: Certificates,
+    pub secrets: Secrets,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    pub profile: Profile,
+    pub allocations: Allocations,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Certificates {
+    pub generation: u32,
+    pub not_after: DateTime<Utc>,
+}
+
+impl State {
+    pub fn new(id: &str, blueprint: &Blueprint) -> Self {
+        let now = Utc::now();
+        Self {
+            format_version: FORMAT_VERSION,
+            id: id.into(),
+            created_by: current_user(),
+            created_at: now,
+            layout: Layout::of(blueprint),
+            previous: None,
+            downloads: Downloads::default(),
+            images: BTreeMap::new(),
+            certificates: Certificates {
+                generation: 1,
+                not_after: now + blueprint.profile.certificate_validity().duration(),
+            },
+            secrets: Secrets::default(),
+        }
+    }
+
+    pub async fn load(store: &Store) -> Result<Option<Self>> {
+        let Some(bytes) = store.get(STATE_KEY).await? else { return Ok(None) };
+        let place = format!("{}/{STATE_KEY}", store.location);
+        read_versioned(
+            &bytes,
+            &place,
+            "restore it from a copy, or remove the cluster with `scaleout down`, which needs no state",
+        )
+        .map(Some)
+    }
+
+    pub async fn save(&self, store: &Store) -> Result<()> {
+        store.put(STATE_KEY, serde_json::to_vec_pretty(self).context("cannot encode the state")?).await
+    }
+
+    pub fn mint(&self) -> Mint<'_> {
+        Mint { secrets: &self.secrets, not_after: self.certificates.not_after }
+    }
+
+    pub fn expires_at(&self) -> Option<DateTime<Utc>> {
+        self.created_at.checked_add_signed(self.layout.profile.ttl?.duration())
+    }
+}
+
+impl Layout {
+    pub fn of(blueprint: &Blueprint) -> Self {
+        Self { profile: blueprint.profile.clone(), allocations: blueprint.allocations.clone() }
+    }
+
+    pub fn blueprint(&self) -> Result<Blueprint> {
+        let profile = profile::reload(&self.profile, "the recorded profile")?.profile;
+        Blueprint::new(&profile, &self.allocations)
+            .map_err(|problems| Error::failed(bulleted("the cluster's state is damaged", problems)))
+    }
+}
+
+/// Reads a JSON document that carries `formatVersion`.
+pub fn read_versioned<T: DeserializeOwned>(bytes: &[u8], place: &str, remedy: &str) -> Result<T> {
+    let damaged = |why: &dyn std::fmt::Display| Error::failed(format!("{place} is damaged: {why}")).hint(remedy);
+    let document: serde_json::Value = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
+    match document["formatVersion"].as_u64() {
+        Some(1) => serde_json::from_value(document).map_err(|error| damaged(&error)),
+        Some(version @ 2..) => {
+            Err(Error::failed(format!("{place} has format {version}, and this scaleout reads up to {FORMAT_VERSION}"))
+                .hint("upgrade scaleout"))
+        }
+        _ => Err(damaged(&"it has no formatVersion")),
+    }
+}
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+fn current_user() -> String {
+    let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    format!("{}@{}", user.unwrap_or_else(|| format!("uid-{}", rustix::process::getuid().as_raw())), host_name())
+}

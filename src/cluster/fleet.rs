@@ -1,0 +1,131 @@
+//! The machines of a cluster and their reports, shared by everything that watches them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, TryStreamExt};
+use object_store::ObjectMeta;
+use tokio::sync::Mutex;
+
+use crate::blueprint::Group;
+use crate::bundle::{self, report::Report};
+use crate::digest::random_hex;
+use crate::engine::{poll, retry};
+use crate::error::{Error, Result};
+use crate::provider::{Machine, Provider};
+use crate::state::Store;
+
+const MAX_REPORT_BYTES: u64 = 256 << 10;
+
+pub struct Fleet {
+    provider: Arc<dyn Provider>,
+    store: Store,
+    max_age: Duration,
+    cache: Mutex<Cache>,
+}
+
+#[derive(Default)]
+struct Cache {
+    view: Option<(Instant, Arc<View>)>,
+    /// Only reports whose listing changed are read again.
+    read: HashMap<String, (ObjectMeta, Report)>,
+}
+
+#[derive(Default)]
+pub struct View {
+    pub machines: Vec<Machine>,
+    /// By machine name.
+    pub reports: BTreeMap<String, Report>,
+}
+
+impl View {
+    pub fn machines_of<'a>(&'a self, group: &'a str) -> impl Iterator<Item = &'a Machine> {
+        self.machines.iter().filter(move |machine| machine.group == group)
+    }
+
+    /// What keeps a machine from running this bundle; None when nothing does.
+    pub fn obstacle(&self, machine: &Machine, fingerprint: &str) -> Option<String> {
+        match self.reports.get(&machine.name) {
+            _ if !machine.running => Some("is not running".into()),
+            None => Some("has not reported yet".into()),
+            Some(report) if report.is_stale(chrono::Utc::now()) => {
+                Some(format!("has been silent since {}", report.stored_at.format("%H:%M:%S UTC")))
+            }
+            Some(report) => report.obstacle(fingerprint),
+        }
+    }
+}
+
+impl Fleet {
+    pub fn new(provider: Arc<dyn Provider>, store: Store, is_local: bool) -> Self {
+        Self {
+            provider,
+            store,
+            max_age: Duration::from_millis(if is_local { 300 } else { 2000 }),
+            cache: Mutex::default(),
+        }
+    }
+
+    /// However many steps ask, the provider and the store are listed once per interval.
+    pub async fn view(&self) -> Result<Arc<View>> {
+        let mut cache = self.cache.lock().await;
+        if let Some((_, view)) = cache.view.as_ref().filter(|(at, _)| at.elapsed() < self.max_age) {
+            return Ok(view.clone());
+        }
+        let (mut machines, listed) =
+            tokio::try_join!(retry(|| self.provider.machines(&self.store.cluster_id)), self.store.list("reports"))?;
+        machines.sort_by(|a, b| (&a.group, a.name.len(), &a.name).cmp(&(&b.group, b.name.len(), &b.name)));
+        let name_of = |meta: &ObjectMeta| meta.location.filename().unwrap_or_default().to_string();
+        let listed: Vec<ObjectMeta> =
+            listed.into_iter().filter(|meta| meta.size <= MAX_REPORT_BYTES && !name_of(meta).contains('.')).collect();
+        let changed: Vec<ObjectMeta> = listed
+            .iter()
+            .filter(|meta| cache.read.get(&name_of(meta)).is_none_or(|(known, _)| known != *meta))
+            .cloned()
+            .collect();
+        let read = |meta: ObjectMeta| async move {
+            let text = self.store.get(meta.location.as_ref()).await?.unwrap_or_default();
+            let report = Report::parse(&String::from_utf8_lossy(&text), meta.last_modified);
+            Ok::<_, Error>((name_of(&meta), (meta, report)))
+        };
+        let fresh: Vec<_> = futures::stream::iter(changed).map(read).buffer_unordered(32).try_collect().await?;
+        cache.read.extend(fresh);
+        let reports = listed
+            .iter()
+            .map(name_of)
+            .filter_map(|name| Some((name.clone(), cache.read.get(&name)?.1.clone())))
+            .collect();
+        let view = Arc::new(View { machines, reports });
+        cache.view = Some((Instant::now(), view.clone()));
+        Ok(view)
+    }
+
+    pub async fn refresh(&self) {
+        self.cache.lock().await.view = None;
+    }
+
+    /// Drops what a machine said before it was stopped or replaced, which would pass for its successor's word.
+    pub async fn forget(&self, is_gone: impl Fn(&str) -> bool) -> Result<()> {
+        let listed = self.store.list("reports").await?;
+        let stale = listed.iter().filter(|meta| meta.location.filename().is_some_and(&is_gone));
+        self.store.delete_all(stale.map(|meta| meta.location.to_string()).collect()).await?;
+        self.refresh().await;
+        Ok(())
+    }
+
+    /// Leaves a request for one machine of the group, or for `all`. Returns its nonce.
+    pub async fn request(&self, group: &Group, verb: &str, machine: &str) -> Result<String> {
+        let nonce = random_hex(12);
+        self.store.put(&format!("{}/request", bundle::folder(group)), format!("{nonce} {verb} {machine}\n")).await?;
+        Ok(nonce)
+    }
+
+    /// The archive that a machine stores in answer to a request.
+    pub async fn answer(&self, group: &Group, machine: &str, nonce: &str, limit: Duration) -> Result<bytes::Bytes> {
+        let key = format!("reports/{}/{machine}.{nonce}.tar.gz", group.role.name());
+        let archive = poll(&format!("{machine} to answer"), limit, || self.store.get(&key)).await?;
+        self.store.delete(&key).await?;
+        Ok(archive)
+    }
+}

@@ -1,0 +1,74 @@
+//! Removes a cluster by what the provider lists, so it works with state lost.
+
+use std::collections::BTreeSet;
+
+use super::kubeconfigs;
+use crate::engine::{self, Change, Event, Live, retry};
+use crate::error::{Error, Result, bulleted};
+use crate::provider::Provider;
+use crate::state::{LOCK_KEY, STATE_KEY, Store};
+
+/// A listing can lag behind a creation, so a round may find what the one before did not.
+const ROUNDS: usize = 3;
+
+pub struct Teardown {
+    pub cluster_id: String,
+    pub changes: Vec<Change>,
+    /// IDs of other clusters of the same name.
+    pub namesakes: BTreeSet<String>,
+}
+
+/// None when there is nothing to remove.
+pub async fn plan(provider: &dyn Provider, store: Option<&Store>, chosen_id: Option<&str>) -> Result<Option<Teardown>> {
+    let found = retry(|| provider.observe()).await?;
+    let mut ids: BTreeSet<String> = found.iter().filter_map(|live| live.owner.clone()).collect();
+    let cluster_id = match chosen_id.or(store.map(|store| store.cluster_id.as_str())) {
+        Some(id) if store.is_none() && !ids.contains(id) => return Ok(None),
+        Some(id) => id.to_string(),
+        None if ids.len() > 1 => {
+            return Err(Error::failed(bulleted("several clusters of this name have resources here, with the IDs", ids))
+                .hint("choose one with --id"));
+        }
+        None => match ids.first() {
+            Some(only) => only.clone(),
+            None => return Ok(None),
+        },
+    };
+    ids.remove(&cluster_id);
+    Ok(Some(Teardown { changes: engine::diff(Vec::new(), found, &cluster_id)?, cluster_id, namesakes: ids }))
+}
+
+/// The store goes last, and only when a fresh listing shows nothing else left.
+pub async fn run(
+    provider: &dyn Provider,
+    store: Option<&Store>,
+    name: &str,
+    teardown: &Teardown,
+    report: &(dyn Fn(Event) + Sync),
+) -> Result<()> {
+    let id = &teardown.cluster_id;
+    let mut changes = teardown.changes.clone();
+    for round in 1.. {
+        let outcome = engine::execute(&changes, provider, true, report).await;
+        let left: Vec<Live> =
+            retry(|| provider.observe()).await?.into_iter().filter(|live| live.owner.as_ref() == Some(id)).collect();
+        if left.is_empty() {
+            break;
+        }
+        if outcome.is_err() || round == ROUNDS {
+            let leftovers = bulleted("these resources are left", left.iter().map(|live| &live.id));
+            let message = outcome.err().map_or(leftovers.clone(), |error| format!("{error}\n{leftovers}"));
+            return Err(Error::failed(message).hint("remove what blocks them, then run `scaleout down` again"));
+        }
+        changes = engine::diff(Vec::new(), left, id)?;
+    }
+    kubeconfigs::remove(name, id)?;
+    if let Some(store) = store {
+        let keys = store.list("").await?.into_iter().map(|meta| meta.location.to_string());
+        let (last, first) = keys.partition(|key| key == STATE_KEY || key == LOCK_KEY);
+        store.delete_all(first).await?;
+        store.delete_all(last).await?;
+        retry(|| provider.delete_store()).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! Arktos tenants: creating them, their Networks, and keeping each on the partition that its name leads to.
+
+use std::time::Duration;
+
+use base64::Engine;
+use serde_json::{Value, json};
+
+use crate::blueprint::Blueprint;
+use crate::distribution::manifests;
+use crate::engine::poll;
+use crate::error::{Error, Result, bulleted};
+use crate::kube::{Api, Object};
+use crate::profile::Profile;
+
+const LIMIT: Duration = Duration::from_secs(120);
+
+pub async fn names(api: &Api) -> Result<Vec<String>> {
+    Ok(api
+        .list("/api/v1/tenants")
+        .await?
+        .iter()
+        .filter(|tenant| !tenant.is_leaving())
+        .map(|tenant| tenant.name().into())
+        .collect())
+}
+
+pub async fn create(api: &Api, name: &str) -> Result<()> {
+    for object in manifests::tenant(name) {
+        api.apply(&object).await?;
+    }
+    poll("its administrator's token", LIMIT, || token(api, name)).await.map(drop)
+}
+
+/// The token of a declared tenant's administrator, once there is one.
+pub async fn token(api: &Api, tenant: &str) -> Result<Option<String>> {
+    let namespace = format!("{}/namespaces/kube-system", api.scope("v1", tenant));
+    let account =
+        api.get(&format!("{namespace}/serviceaccounts/{}", manifests::TENANT_ADMIN)).await?.unwrap_or_default();
+    let Some(secret) = account.items("/secrets").first() else { return Ok(None) };
+    let secret = api.get(&format!("{namespace}/secrets/{}", secret.text("/name"))).await?.unwrap_or_default();
+    let token = base64::engine::general_purpose::STANDARD.decode(secret.text("/data/token")).unwrap_or_default();
+    Ok(String::from_utf8(token).ok().filter(|token| !token.is_empty()))
+}
+
+/// What is wrong with a tenant's Network `default`, given the Networks of all tenants.
+pub fn network_fault(tenant: &str, networks: &[Value]) -> Option<String> {
+    match networks.iter().find(|network| network.tenant() == tenant && network.name() == "default") {
+        None => Some(format!("tenant {tenant} has no Network `default`")),
+        Some(network) if network.is_leaving() => {
+            Some(format!("the Network `default` of tenant {tenant} is being deleted"))
+        }
+        Some(network) if network.text("/status/phase") != "Ready" => {
+            Some(format!("the Network `default` of tenant {tenant} is not Ready"))
+        }
+        Some(_) => None,
+    }
+}
+
+pub async fn network_faults(api: &Api) -> Result<Vec<(String, String)>> {
+    let (mut tenants, networks) = (names(api).await?, api.list(&api.networks_path("all")).await?);
+    // Its controller may not have made it yet.
+    if !tenants.iter().any(|tenant| tenant == "system") {
+        tenants.push("system".into());
+    }
+    Ok(tenants
+        .into_iter()
+        .filter_map(|tenant| network_fault(&tenant, &networks).map(|fault| (tenant, fault)))
+        .collect())
+}
+
+/// Gives every tenant a Network. With service support off nothing else marks it Ready, and Mizar would ignore its pods.
+pub async fn mend_networks(api: &Api, profile: &Profile) -> Result<()> {
+    poll("every tenant's Network", LIMIT, || async {
+        let faults = network_faults(api).await?;
+        for (tenant, _) in &faults {
+            let (networks, mut network) = (api.networks_path(tenant), manifests::default_network(profile, tenant));
+            network["metadata"]["tenant"] = tenant.as_str().into();
+            // Nothing in Arktos ever removes the finalizer, so a deleted Network would stay Terminating for good.
+            if api.get(&format!("{networks}/default")).await?.is_some_and(|old| old.is_leaving()) {
+                api.merge(&format!("{networks}/default"), &json!({"metadata": {"finalizers": null}})).await?;
+            }
+            api.create(&networks, &network).await?;
+            if !profile.service_support() {
+                api.merge(&format!("{networks}/default/status"), &json!({"status": {"phase": "Ready"}})).await?;
+            }
+        }
+        faults.first().map_or(Ok(Some(())), |(_, fault)| Err(Error::passing(fault)))
+    })
+    .await
+}
+
+/// Tenants keep their data where it is, so a change must not send their requests elsewhere.
+/// `found` holds live tenants with their partitions; declared ones count even when unreachable.
+pub fn refuse_stranding(old: &Blueprint, new: &Blueprint, mut found: Vec<(String, String)>) -> Result<()> {
+    found.extend(
+        old.profile
+            .tenants
+            .iter()
+            .filter_map(|tenant| Some((tenant.name.clone(), old.tenants.owner(&tenant.name)?.into()))),
+    );
+    found.sort();
+    found.dedup();
+    let stranded = |(tenant, home): &(String, String)| {
+        let is_declared = new.profile.tenants.iter().any(|declared| declared.name == *tenant);
+        let target = new.tenants.owner(tenant).filter(|target| target != home && tenant != "system")?;
+        match new.tp(home) {
+            Some(_) if is_declared || new.profile.routes_tenants() && old.tenants.owner(tenant) == Some(home) => {
+                Some(format!(
+                    "{tenant} lives on {home} and would be sent to {target}; pin it with `tenants: [{{name: {tenant}, partition: {home}}}]`"
+                ))
+            }
+            None if is_declared => Some(format!(
+                "{tenant} lives on {home}, which would be removed; keep {home}, or take the tenant out of the profile to delete it"
+            )),
+            _ => None,
+        }
+    };
+    let stranded: Vec<String> = found.iter().filter_map(stranded).collect();
+    if stranded.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::invalid(bulleted("this change would strand tenants", stranded)))
+    }
+}

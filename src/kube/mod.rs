@@ -1,0 +1,213 @@
+//! A small client for API servers, which knows Arktos' tenant paths.
+
+mod apply;
+mod object;
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::{Method, StatusCode};
+use serde_json::Value;
+
+pub use apply::{ObjectSet, Reference};
+pub use object::Object;
+
+use crate::error::{Context, Error, Result, with_causes};
+
+pub enum Credential {
+    /// Certificate and key.
+    Pem(String),
+    Token(String),
+    Anonymous,
+}
+
+pub struct Api {
+    http: reqwest::Client,
+    /// Replicas of one API server; the last that answered is asked first.
+    servers: Vec<String>,
+    preferred: AtomicUsize,
+    token: Option<String>,
+    pub is_arktos: bool,
+    /// Discovery documents by API version.
+    kinds: Mutex<HashMap<String, Value>>,
+}
+
+pub struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: bytes::Bytes,
+    pub certificate_expiry: Option<DateTime<Utc>>,
+}
+
+impl Reply {
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
+    /// The server's own words.
+    pub fn complaint(&self) -> String {
+        let text = String::from_utf8_lossy(&self.body);
+        let failing = || text.lines().filter(|line| !line.starts_with("[+]")).collect::<Vec<_>>().join("; ");
+        let said = self.json()["message"].as_str().map_or_else(failing, String::from);
+        format!(
+            "HTTP {}: {}",
+            self.status.as_u16(),
+            said.chars().filter(|c| !c.is_control()).take(400).collect::<String>()
+        )
+    }
+
+    fn into_json(self, doing: &str) -> Result<Value> {
+        let message = || format!("{doing}: {}", self.complaint());
+        match self.status.as_u16() {
+            200..=299 => Ok(self.json()),
+            // A missing kind or namespace is usually one that was made a moment ago.
+            404 | 408 | 409 | 429 | 500.. => Err(Error::passing(message())),
+            _ => Err(Error::failed(message())),
+        }
+    }
+}
+
+impl Api {
+    pub fn new(servers: Vec<String>, authority: &str, credential: Credential, is_arktos: bool) -> Result<Self> {
+        let making = "cannot make a client from the cluster's certificates";
+        let mut builder = reqwest::Client::builder()
+            .tls_certs_only([reqwest::Certificate::from_pem(authority.as_bytes()).context(making)?])
+            .tls_info(true)
+            .no_proxy()
+            .http1_only()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(4))
+            .read_timeout(Duration::from_secs(20));
+        let mut token = None;
+        match credential {
+            Credential::Pem(pem) => {
+                builder = builder.identity(reqwest::Identity::from_pem(pem.as_bytes()).context(making)?)
+            }
+            Credential::Token(text) => token = Some(text),
+            Credential::Anonymous => {}
+        }
+        Ok(Self {
+            http: builder.build().context(making)?,
+            servers,
+            preferred: AtomicUsize::new(0),
+            token,
+            is_arktos,
+            kinds: Mutex::default(),
+        })
+    }
+
+    /// Any HTTP status is a reply. Only reaching no server is an error.
+    pub async fn send(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Reply> {
+        let first = self.preferred.load(Ordering::Relaxed);
+        let mut outcome = Err(Error::passing("no master is running"));
+        for at in (0..self.servers.len()).map(|step| (first + step) % self.servers.len()) {
+            outcome = self.send_to(&self.servers[at], method.clone(), path, body).await;
+            if outcome.as_ref().is_ok_and(|reply| !reply.status.is_server_error()) {
+                self.preferred.store(at, Ordering::Relaxed);
+                break;
+            }
+        }
+        outcome
+    }
+
+    async fn send_to(&self, server: &str, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Reply> {
+        let mut request = self.http.request(method, format!("{server}{path}"));
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        if let Some((content_type, body)) = body {
+            request = request.header(CONTENT_TYPE, content_type).body(body.to_string());
+        }
+        let silent = |error: reqwest::Error| {
+            let causes = with_causes(&error.without_url());
+            Error::passing(format!(
+                "{server} does not answer: {}",
+                causes.trim_start_matches("error sending request: ").trim_start_matches("client error (Connect): ")
+            ))
+        };
+        let response = request.send().await.map_err(silent)?;
+        let certificate = response.extensions().get::<reqwest::tls::TlsInfo>().and_then(|tls| tls.peer_certificate());
+        let certificate_expiry = certificate.and_then(crate::pki::expiry_of);
+        let (status, headers) = (response.status(), response.headers().clone());
+        Ok(Reply { status, headers, certificate_expiry, body: response.bytes().await.map_err(silent)? })
+    }
+
+    pub async fn ask(&self, path: &str) -> Result<Reply> {
+        self.send(Method::GET, path, None).await
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Option<Value>> {
+        let reply = self.ask(path).await?;
+        if reply.status == StatusCode::NOT_FOUND { Ok(None) } else { reply.into_json(&format!("GET {path}")).map(Some) }
+    }
+
+    /// Empty for a kind that does not exist.
+    pub async fn list(&self, path: &str) -> Result<Vec<Value>> {
+        self.list_as(path, |item| item).await
+    }
+
+    /// Reads page by page and keeps only what `keep` makes of each item.
+    pub async fn list_as<T>(&self, path: &str, keep: impl Fn(Value) -> T) -> Result<Vec<T>> {
+        let first = format!("{path}{}limit=500", if path.contains('?') { '&' } else { '?' });
+        let (mut items, mut next) = (Vec::new(), first.clone());
+        while let Some(mut page) = self.get(&next).await? {
+            if let Some(Value::Array(listed)) = page.get_mut("items").map(Value::take) {
+                items.extend(listed.into_iter().map(&keep));
+            }
+            let following = format!("{first}&continue={}", page.text("/metadata/continue"));
+            if following.ends_with("continue=") || following == next {
+                break;
+            }
+            next = following;
+        }
+        Ok(items)
+    }
+
+    /// False when it exists already.
+    pub async fn create(&self, collection: &str, object: &Value) -> Result<bool> {
+        let reply = self.send(Method::POST, collection, Some(("application/json", object))).await?;
+        if reply.status == StatusCode::CONFLICT {
+            Ok(false)
+        } else {
+            reply.into_json(&format!("POST {collection}")).map(|_| true)
+        }
+    }
+
+    pub async fn merge(&self, path: &str, patch: &Value) -> Result<()> {
+        self.send(Method::PATCH, path, Some(("application/merge-patch+json", patch)))
+            .await?
+            .into_json(&format!("PATCH {path}"))
+            .map(drop)
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        let reply = self.send(Method::DELETE, path, None).await?;
+        if reply.status == StatusCode::NOT_FOUND {
+            Ok(())
+        } else {
+            reply.into_json(&format!("DELETE {path}")).map(drop)
+        }
+    }
+
+    /// The start of a path into one tenant, or into `all`. Stock Kubernetes has none, and `tenant` is then ignored.
+    pub fn scope(&self, api_version: &str, tenant: &str) -> String {
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        if self.is_arktos && !tenant.is_empty() {
+            format!("/{root}/{api_version}/tenants/{tenant}")
+        } else {
+            format!("/{root}/{api_version}")
+        }
+    }
+
+    pub fn pod_path(&self, pod: &Value) -> String {
+        format!("{}/namespaces/{}/pods/{}", self.scope("v1", pod.tenant()), pod.text("/metadata/namespace"), pod.name())
+    }
+
+    pub fn networks_path(&self, tenant: &str) -> String {
+        format!("{}/networks", self.scope("arktos.futurewei.com/v1", tenant))
+    }
+}
