@@ -1,0 +1,88 @@
+//! The result of one check.
+
+use std::fmt::Display;
+
+use serde::Serialize;
+
+use super::diagnosis::Cause;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pass,
+    Fail,
+    Skip,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Check {
+    pub id: &'static str,
+    /// A partition, `proxy`, or `cluster`.
+    pub partition: String,
+    /// For a probe, where its pod ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource_partition: Option<String>,
+    pub status: Status,
+    pub detail: String,
+    #[serde(skip)]
+    pub faults: Vec<Fault>,
+}
+
+/// One thing that is wrong.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub cause: Cause,
+    pub what: String,
+    /// Log lines and events.
+    pub evidence: Vec<String>,
+    /// Whose logs to read next.
+    pub machine: Option<String>,
+}
+
+impl Fault {
+    pub fn new(cause: Cause, what: impl Display) -> Self {
+        Self { cause, what: what.to_string(), evidence: Vec::new(), machine: None }
+    }
+
+    pub fn on(mut self, machine: &str) -> Self {
+        self.machine = (!machine.is_empty()).then(|| machine.into());
+        self
+    }
+
+    pub fn shown_by(mut self, evidence: &[String]) -> Self {
+        self.evidence = evidence.to_vec();
+        self
+    }
+}
+
+impl Check {
+    /// Passes, with `passed` as its detail, exactly when there is no fault.
+    pub fn of(
+        id: &'static str,
+        partition: &str,
+        faults: impl IntoIterator<Item = Fault>,
+        passed: impl Display,
+    ) -> Self {
+        let faults: Vec<Fault> = faults.into_iter().collect();
+        let named = faults.iter().take(3).map(|fault| fault.what.as_str()).collect::<Vec<_>>().join("; ");
+        let (status, detail) = match faults.len() {
+            0 => (Status::Pass, passed.to_string()),
+            1..=3 => (Status::Fail, named),
+            count => (Status::Fail, format!("{named}; and {} more", count - 3)),
+        };
+        Self { id, partition: partition.into(), resource_partition: None, status, detail, faults }
+    }
+
+    pub fn skipped(id: &'static str, partition: &str, why: impl Display) -> Self {
+        Self { status: Status::Skip, ..Self::of(id, partition, [], why) }
+    }
+
+    pub fn failed(&self) -> bool {
+        self.status == Status::Fail
+    }
+
+    pub fn is_lasting(&self) -> bool {
+        self.faults.iter().any(|fault| fault.cause.is_lasting())
+    }
+}

@@ -1,0 +1,221 @@
+//! Groups failed checks under their likely causes, so that one fault is one finding.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::check::{Check, Fault};
+
+/// Nearest the root first. The serialised names are part of the JSON output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cause {
+    LostQuorum,
+    MachineDown,
+    DiskFull,
+    ClockSkew,
+    CertificateExpiry,
+    WrongServiceRange,
+    UnitDead,
+    MissingCni,
+    DamagedFile,
+    CrashLoop,
+    ApiDown,
+    NotUp,
+    MissingNetwork,
+    NoResourcePartition,
+    NodesNotReady,
+    ImagePull,
+    MizarNotReady,
+    PodNetworkDown,
+    WrongServiceHost,
+    DnsNotReady,
+    PodFailing,
+    ServiceUnreachable,
+    TenantIsolation,
+    ProxyRoute,
+}
+
+use Cause::*;
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub cause: Cause,
+    pub summary: &'static str,
+    pub partitions: Vec<String>,
+    /// What was seen of the cause itself.
+    pub details: Vec<String>,
+    pub evidence: Vec<String>,
+    /// Failures that it explains.
+    pub symptoms: Vec<String>,
+    pub next: String,
+}
+
+impl Cause {
+    /// Whether it stays until someone acts.
+    pub fn is_lasting(self) -> bool {
+        matches!(
+            self,
+            MachineDown
+                | DiskFull
+                | ClockSkew
+                | CertificateExpiry
+                | WrongServiceRange
+                | UnitDead
+                | MissingCni
+                | DamagedFile
+        )
+    }
+
+    fn explains(self, other: Self) -> bool {
+        let is_downstream = matches!(
+            other,
+            NodesNotReady
+                | MizarNotReady
+                | PodNetworkDown
+                | DnsNotReady
+                | PodFailing
+                | ServiceUnreachable
+                | NoResourcePartition
+        );
+        self < other
+            && match self {
+                LostQuorum | MachineDown | UnitDead | CrashLoop => {
+                    is_downstream
+                        || matches!(other, ApiDown | NotUp | ProxyRoute)
+                        || self == LostQuorum && matches!(other, MachineDown | UnitDead | CrashLoop)
+                }
+                DiskFull => is_downstream || matches!(other, CrashLoop | ApiDown | NotUp),
+                WrongServiceRange => matches!(other, DamagedFile | WrongServiceHost | ServiceUnreachable | DnsNotReady),
+                ApiDown => is_downstream || matches!(other, NotUp | ProxyRoute),
+                MissingCni | MissingNetwork | NoResourcePartition | NodesNotReady | ImagePull | MizarNotReady
+                | PodNetworkDown => is_downstream,
+                WrongServiceHost | DnsNotReady => other == ServiceUnreachable,
+                _ => false,
+            }
+    }
+
+    /// What it means, and the next command. `MACHINE` and `PARTITION` are filled in.
+    fn advice(self) -> (&'static str, &'static str) {
+        const LOGS: &str = "scaleout logs MACHINE";
+        const MEND: &str = "scaleout up";
+        match self {
+            LostQuorum => ("most replicas of a partition are down, so etcd has no quorum", MEND),
+            MachineDown => ("a machine is off, gone or silent", MEND),
+            DiskFull => ("a disk is full", "scaleout ssh MACHINE -- df -h"),
+            ClockSkew => (
+                "a machine's clock is wrong, which breaks certificates and leases",
+                "scaleout ssh MACHINE -- timedatectl",
+            ),
+            CertificateExpiry => ("certificates are about to expire", "scaleout up --renew-certificates"),
+            WrongServiceRange => (
+                "a partition serves another service range than planned",
+                "scaleout up && kubectl --kubeconfig \"$(scaleout kubeconfig PARTITION)\" delete service kubernetes",
+            ),
+            UnitDead => ("a unit is stopped", MEND),
+            MissingCni => ("a node's CNI configuration is missing or edited, so its pods get no network", MEND),
+            DamagedFile => ("a file of the bundle is missing or edited", MEND),
+            CrashLoop => ("a unit keeps exiting", LOGS),
+            ApiDown => ("an API server does not answer or is not healthy", LOGS),
+            NotUp => ("a machine has not finished starting", LOGS),
+            MissingNetwork => ("a tenant has no ready Network, so its pods get no network or DNS", MEND),
+            NoResourcePartition => (
+                "a tenant partition's scheduler sees no nodes although they are Ready: it does not reach its resource partitions",
+                "scaleout logs MACHINE --unit kube-scheduler",
+            ),
+            NodesNotReady => ("planned nodes are missing or not Ready", "scaleout logs MACHINE --unit kubelet"),
+            ImagePull => (
+                "an image cannot be pulled; check its name, and that nodes have a way out or an archive of it",
+                "kubectl --kubeconfig \"$(scaleout kubeconfig PARTITION)\" get events --all-namespaces",
+            ),
+            MizarNotReady => ("Mizar has not provisioned everything", "scaleout ssh MACHINE -- docker ps --all"),
+            PodNetworkDown => (
+                "the pod network is down: pods get no address or cannot reach each other, while host-network pods are not affected",
+                "scaleout logs MACHINE --unit kubelet",
+            ),
+            WrongServiceHost => (
+                "pods are given another partition's API address: kubelets before Arktos v1.0 keep all partitions' services in one cache. Use v1.0 or later",
+                "scaleout ssh MACHINE -- /opt/scaleout/bin/kubelet --version",
+            ),
+            DnsNotReady => (
+                "DNS is absent, or running but not ready; it turns ready only once it reaches its API server",
+                "scaleout logs MACHINE",
+            ),
+            PodFailing => (
+                "a pod or add-on does not become ready",
+                "kubectl --kubeconfig \"$(scaleout kubeconfig PARTITION)\" get events --all-namespaces",
+            ),
+            ServiceUnreachable => {
+                ("pods run but cannot reach service addresses", "scaleout logs MACHINE --unit kube-proxy")
+            }
+            TenantIsolation => (
+                "a tenant's rights are not what they should be",
+                "kubectl --kubeconfig \"$(scaleout kubeconfig PARTITION)\" get clusterrolebindings --all-tenants",
+            ),
+            ProxyRoute => ("the proxy does not send requests where they belong", LOGS),
+        }
+    }
+}
+
+pub fn findings(checks: &[Check]) -> Vec<Finding> {
+    let mut by_cause: BTreeMap<Cause, Vec<(&Check, &Fault)>> = BTreeMap::new();
+    for check in checks {
+        check.faults.iter().for_each(|fault| by_cause.entry(fault.cause).or_default().push((check, fault)));
+    }
+    let mut findings: Vec<Finding> = Vec::new();
+    for (cause, faults) in by_cause {
+        let mut own = Vec::new();
+        for (check, fault) in faults {
+            // Nodes serve every tenant partition, so only trouble on one of those stays within it.
+            let reaches = |finding: &Finding| {
+                finding
+                    .partitions
+                    .iter()
+                    .any(|partition| *partition == check.partition || partition.starts_with("rp-") && cause > NotUp)
+                    || cause == ProxyRoute
+            };
+            match findings.iter_mut().find(|finding| finding.cause.explains(cause) && reaches(finding)) {
+                Some(finding) => {
+                    add(&mut finding.symptoms, format!("{} on {}: {}", check.id, check.partition, fault.what))
+                }
+                None => own.push((check, fault)),
+            }
+        }
+        findings.extend(finding(cause, &own));
+    }
+    findings
+}
+
+fn add(list: &mut Vec<String>, item: String) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}
+
+fn finding(cause: Cause, faults: &[(&Check, &Fault)]) -> Option<Finding> {
+    let (first, _) = faults.first()?;
+    let (summary, next) = cause.advice();
+    let next = match faults.iter().find_map(|(_, fault)| fault.machine.as_deref()) {
+        None if next.contains("MACHINE") => "scaleout collect".into(),
+        machine => next.replace("PARTITION", &first.partition).replace("MACHINE", machine.unwrap_or_default()),
+    };
+    let mut finding = Finding {
+        cause,
+        summary,
+        partitions: Vec::new(),
+        details: Vec::new(),
+        evidence: Vec::new(),
+        symptoms: Vec::new(),
+        next,
+    };
+    for (check, fault) in faults {
+        add(&mut finding.partitions, check.partition.clone());
+        add(&mut finding.details, format!("{}: {}", check.partition, fault.what));
+    }
+    finding.evidence = faults
+        .iter()
+        .map(|(_, fault)| fault.evidence.clone())
+        .find(|evidence| !evidence.is_empty())
+        .unwrap_or_default();
+    Some(finding)
+}

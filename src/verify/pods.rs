@@ -1,0 +1,62 @@
+//! Why a pod is not ready. Pure.
+
+use serde_json::Value;
+
+use super::check::Fault;
+use super::diagnosis::Cause;
+use super::snapshot::Snapshot;
+use crate::blueprint::Blueprint;
+use crate::kube::Object;
+
+/// What is known around a partition's pods.
+pub struct Setting<'a> {
+    pub events: &'a [Value],
+    pub has_ready_nodes: bool,
+    pub master: &'a str,
+}
+
+impl<'a> Setting<'a> {
+    pub fn new(blueprint: &'a Blueprint, tp: &'a str, snapshot: &Snapshot, events: &'a [Value]) -> Self {
+        let mut nodes =
+            blueprint.rps_serving(tp).filter_map(|rp| snapshot.contents(&rp.home)).flat_map(|contents| &contents.nodes);
+        let master = blueprint.plane(tp).and_then(|plane| plane.replicas.first()).map_or("", |(name, _)| name);
+        Self { events, has_ready_nodes: nodes.any(|node| node.trouble.is_none()), master }
+    }
+}
+
+pub fn is_dns(pod: &Value) -> bool {
+    pod.label("k8s-app").starts_with("kube-dns")
+}
+
+pub fn fault(pod: &Value, setting: &Setting) -> Fault {
+    let name: Vec<&str> = [pod.tenant(), pod.text("/metadata/namespace"), pod.name()]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect();
+    let (name, node) = (name.join("/"), pod.text("/spec/nodeName"));
+    let own_events =
+        setting.events.iter().filter(|event| event.text("/involvedObject/uid") == pod.text("/metadata/uid"));
+    let evidence: Vec<String> = own_events
+        .rev()
+        .take(3)
+        .map(|event| format!("{}: {}", event.text("/reason"), event.text("/message")))
+        .collect();
+    if node.is_empty() {
+        let why = pod.condition("PodScheduled").text("/message");
+        let sees_none = why.contains("no nodes available") || why.starts_with("0/0 ");
+        let cause = if sees_none && setting.has_ready_nodes { Cause::NoResourcePartition } else { Cause::PodFailing };
+        let why = if why.is_empty() { "no scheduler has looked at it" } else { why };
+        return Fault::new(cause, format!("pod {name} is not scheduled: {why}")).on(setting.master).shown_by(&evidence);
+    }
+    let statuses = pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
+    let waiting = statuses.map(|status| status.text("/state/waiting/reason")).find(|reason| !reason.is_empty());
+    let has_network = pod["spec"]["hostNetwork"] == true || !pod.text("/status/podIP").is_empty();
+    let (cause, state) = match waiting {
+        Some(reason) if reason.contains("Image") => (Cause::ImagePull, reason),
+        Some(reason @ ("ContainerCreating" | "PodInitializing")) if !has_network => (Cause::PodNetworkDown, reason),
+        Some(reason) => (Cause::PodFailing, reason),
+        None if pod.text("/status/phase") != "Running" => (Cause::PodFailing, pod.text("/status/phase")),
+        None => (if is_dns(pod) { Cause::DnsNotReady } else { Cause::PodFailing }, "running but not ready"),
+    };
+    Fault::new(cause, format!("pod {name} on {node} is {state}")).on(node).shown_by(&evidence)
+}
