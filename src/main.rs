@@ -1,14 +1,24 @@
 //! scaleout plans, brings up and verifies multi-tenant scale-out clusters.
-#![allow(dead_code, unused_imports)]
 
 mod blueprint;
+mod bundle;
+mod cli;
+mod cluster;
 mod digest;
+mod distribution;
 mod engine;
 mod error;
 mod home;
+mod kube;
+mod pki;
 mod profile;
+mod programs;
 mod provider;
+mod release;
 mod state;
 mod template;
+mod verify;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

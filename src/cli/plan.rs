@@ -1,0 +1,119 @@
+//! `scaleout plan`
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::output::{print, print_json, tell};
+use super::progress::Progress;
+use super::review::Review;
+use super::saved_plan::SavedPlan;
+use super::target::ProfileArgs;
+use super::{CHANGES_PENDING, DONE, Exit};
+use crate::cluster::plan::{self, LivePlan, Options, Plan};
+use crate::engine::{Change, retry};
+use crate::error::Result;
+use crate::profile::{self, Loaded};
+use crate::provider::{self, Provider};
+use crate::state::Store;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    /// For a pull request
+    Markdown,
+    /// The topology and the dependency graph
+    Mermaid,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    profile: ProfileArgs,
+    /// Plan from nothing, without credentials, network, root or release
+    #[arg(long)]
+    offline: bool,
+    /// Plan from this older profile as if it were applied; implies --offline
+    #[arg(long, value_name = "OLD_PROFILE")]
+    against: Option<PathBuf>,
+    /// Save the plan, without secrets, for `up --plan`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["offline", "against"])]
+    out: Option<PathBuf>,
+    /// Exit with 4 if changes are pending
+    #[arg(long)]
+    check: bool,
+    #[command(flatten)]
+    scope: Scope,
+    /// The form of the result
+    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Scope {
+    /// Stop at the provider's resources and the bundles: no waiting for boots, draining, manifests or verifying
+    #[arg(long)]
+    machines_only: bool,
+    /// Renew every certificate now, whatever time is left
+    #[arg(long)]
+    renew_certificates: bool,
+}
+
+impl Scope {
+    pub fn options(&self) -> Options {
+        Options { machines_only: self.machines_only, renew_certificates: self.renew_certificates }
+    }
+}
+
+/// Refuses a profile that is wrong in itself before anything is asked of a provider.
+pub async fn connect(loaded: &Loaded, will_apply: bool) -> Result<(Arc<dyn Provider>, Option<Store>)> {
+    // Only recorded addresses can settle whether a sound file can be planned.
+    match plan::design(loaded, None) {
+        Err(error) if loaded.check(Ok(())).is_err() => return Err(error),
+        Ok((blueprint, _)) if will_apply && loaded.profile.provider.is_local() => {
+            provider::local::require_host(&blueprint)?
+        }
+        _ => {}
+    }
+    let provider: Arc<dyn Provider> = provider::connect(&loaded.profile.provider, &loaded.profile.name).await?.into();
+    let store = retry(|| provider.open_store()).await?;
+    Ok((provider, store))
+}
+
+pub async fn against_live(
+    loaded: &Loaded,
+    provider: &Arc<dyn Provider>,
+    store: Option<&Store>,
+    options: Options,
+) -> Result<LivePlan> {
+    let progress = Progress::new();
+    plan::live(loaded, provider, store, options, &|text| progress.note(text)).await
+}
+
+pub fn show(plan: &Plan, format: Format) -> Result<()> {
+    let review = Review::new(plan)?;
+    match format {
+        Format::Text => print(review.text()),
+        Format::Json => print_json(review.json()),
+        Format::Markdown => print(review.markdown()),
+        Format::Mermaid => print(review.mermaid()),
+    }
+}
+
+pub async fn run(args: &Args) -> Result<Exit> {
+    let (loaded, options) = (args.profile.load()?, args.scope.options());
+    let plan = if args.offline || args.against.is_some() {
+        let old = args.against.as_ref().map(|old| profile::load(old, &args.profile.overrides())).transpose()?;
+        plan::offline(&loaded, old.as_ref(), options)?
+    } else {
+        let (provider, store) = connect(&loaded, false).await?;
+        let planned = against_live(&loaded, &provider, store.as_ref(), options).await?;
+        if let Some(path) = &args.out {
+            SavedPlan::new(&planned, &loaded).write(path)?;
+            tell(format!("Saved. `scaleout up --plan {}` applies exactly this.", path.display()));
+        }
+        planned.plan
+    };
+    show(&plan, args.format)?;
+    Ok(if args.check && plan.changes.iter().any(Change::is_pending) { CHANGES_PENDING } else { DONE })
+}

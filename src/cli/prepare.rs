@@ -1,0 +1,55 @@
+//! `scaleout prepare`
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::json;
+
+use super::output::{Output, row, table};
+use super::progress::Progress;
+use super::target::ProfileArgs;
+use crate::cluster::{graph, plan};
+use crate::error::Result;
+use crate::provider::local;
+use crate::release::{self, Downloads};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    profile: ProfileArgs,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn run(args: &Args) -> Result<()> {
+    let loaded = args.profile.load()?;
+    let (blueprint, _) = plan::design(&loaded, None)?;
+    let progress = Progress::new();
+    let (wanted, mut downloads) = (graph::wanted_artifacts(&blueprint)?, Downloads::default());
+    let request = release::Request {
+        profile: &loaded.profile,
+        folder: &loaded.folder,
+        wanted: &wanted,
+        stored: &BTreeSet::new(),
+        note: &|text| progress.note(text),
+    };
+    let image = async {
+        if !loaded.profile.provider.is_local() {
+            return Ok(None);
+        }
+        local::require_host(&blueprint)?;
+        progress.note("preparing the machine image");
+        local::image::ensure().await.map(|path| Some(path.display().to_string()))
+    };
+    let (artifacts, image) = tokio::try_join!(release::stage(&request, &mut downloads), image)?;
+    drop(progress);
+    let files: BTreeMap<&str, String> = artifacts
+        .all()
+        .filter_map(|staged| Some((staged.name.as_str(), staged.path.as_ref()?.display().to_string())))
+        .collect();
+    let digest = artifacts.release_digest.clone().unwrap_or_default();
+    args.output.show(json!({"image": image, "sha256": digest, "files": files}), || {
+        let places =
+            image.iter().map(|image| row([&"image", image])).chain(files.iter().map(|(name, path)| row([name, path])));
+        table("", &places.chain([row([&"release.sha256", &digest])]).collect::<Vec<_>>())
+    })
+}

@@ -1,0 +1,74 @@
+//! `scaleout render`
+
+use std::path::{Path, PathBuf};
+
+use super::output::print;
+use super::target::ProfileArgs;
+use crate::bundle::{self, Bundle};
+use crate::cluster::{graph, plan};
+use crate::distribution::{Content, PublicAddresses, manifests};
+use crate::error::{Context, Error, Result};
+use crate::release::Artifacts;
+use crate::{home, provider};
+
+/// Marks a folder that an earlier render made, and which may therefore be replaced.
+const MARK: &str = ".scaleout-render";
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    profile: ProfileArgs,
+    /// A new or empty folder, or one from an earlier render
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let (blueprint, _) = plan::design(&args.profile.load()?, None)?;
+    clear(&args.out)?;
+    let artifacts = Artifacts::placeholders(&blueprint.profile, &graph::wanted_artifacts(&blueprint)?);
+    let inputs = bundle::Inputs { artifacts: &artifacts, public: &PublicAddresses::new(), generation: 1 };
+    for (group, script) in
+        bundle::boot::scripts(&blueprint, &provider::boot_fragment(&blueprint.profile.provider, plan::NO_STORE_NAME)?)?
+    {
+        write(&args.out.join("machines").join(group).join("boot.sh"), &script)?;
+    }
+    for group in &blueprint.groups {
+        let (bundle, folder) = (Bundle::new(&blueprint, group, &inputs)?, args.out.join("machines").join(&group.name));
+        write(&folder.join("manifest"), &bundle.listing)?;
+        for (path, content) in bundle.files {
+            let text = match content {
+                Content::Text(text) => text,
+                Content::Script(text) => text.into(),
+                Content::Pki(item) => format!("# Made when the plan is applied: {}\n", item.description()),
+            };
+            write(&folder.join(path.trim_start_matches('/')), &text)?;
+        }
+    }
+    for plane in &blueprint.planes {
+        let yaml =
+            serde_saphyr::to_string_multiple(&manifests::of(&blueprint, plane)?).context("cannot encode manifests")?;
+        write(&args.out.join("manifests").join(format!("{}.yaml", plane.name)), &yaml)?;
+    }
+    print(format!(
+        "Wrote {} groups of machines and the manifests of {} partitions to {}.",
+        blueprint.groups.len(),
+        blueprint.planes.len(),
+        args.out.display()
+    ))
+}
+
+fn clear(folder: &Path) -> Result<()> {
+    if folder.join(MARK).exists() {
+        ["machines", "manifests"].iter().try_for_each(|part| home::remove_dir(&folder.join(part)))?;
+    } else if std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
+        return Err(Error::invalid(format!("{} holds files that scaleout did not write", folder.display()))
+            .hint("name a new or empty folder"));
+    }
+    write(&folder.join(MARK), "")
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, text));
+    written.context(format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,261 @@
+//! A plan as a reviewer reads it: the same sections as text, Markdown and JSON, in stable order.
+
+mod changes;
+mod json;
+mod mermaid;
+mod totals;
+
+use std::collections::BTreeMap;
+
+use super::output::{row, table};
+use crate::blueprint::{Blueprint, Group};
+use crate::cluster::plan::Plan;
+use crate::distribution::manifests;
+use crate::engine::Action;
+use crate::error::Result;
+use crate::kube::Reference;
+use totals::Totals;
+
+pub struct Review<'a> {
+    plan: &'a Plan,
+    /// By partition: scaleout's own objects, then the add-ons.
+    objects: Vec<(&'a str, Vec<Reference>, Vec<Reference>)>,
+}
+
+/// The first row of a section is its heading row.
+struct Section {
+    title: &'static str,
+    rows: Vec<Vec<String>>,
+}
+
+impl<'a> Review<'a> {
+    pub fn new(plan: &'a Plan) -> Result<Self> {
+        let references = |objects: &[serde_json::Value]| objects.iter().map(Reference::of).collect();
+        let planes = plan.blueprint.planes.iter();
+        let objects = planes.map(|plane| {
+            Ok((
+                plane.name.as_str(),
+                references(&manifests::of(&plan.blueprint, plane)?),
+                references(plan.addons.of(&plane.name)),
+            ))
+        });
+        Ok(Self { plan, objects: objects.collect::<Result<_>>()? })
+    }
+
+    fn title(&self) -> String {
+        let (blueprint, profile) = (&self.plan.blueprint, &self.plan.blueprint.profile);
+        format!(
+            "{}: {} {} on {}, {} TP x {} RP, {} network",
+            profile.name,
+            if profile.is_arktos() { "Arktos" } else { "Kubernetes" },
+            profile.version(),
+            profile.provider.name(),
+            blueprint.tps.len(),
+            blueprint.rps.len(),
+            if profile.is_mizar() { "Mizar" } else { "flat" },
+        )
+    }
+
+    fn counts(&self) -> BTreeMap<Action, usize> {
+        let mut counts = BTreeMap::new();
+        self.plan.changes.iter().for_each(|change| *counts.entry(change.action).or_default() += 1);
+        counts
+    }
+
+    fn conclusion(&self) -> String {
+        let counts = self.counts();
+        if counts.keys().all(|action| *action == Action::Keep) {
+            return "No changes.".into();
+        }
+        let losing =
+            if self.plan.changes.iter().any(|change| change.loses_data()) { " This plan LOSES DATA." } else { "" };
+        format!(
+            "{}.{losing}",
+            counts.iter().map(|(action, count)| format!("{count} to {}", action.name())).collect::<Vec<_>>().join(", ")
+        )
+    }
+
+    fn sections(&self) -> Vec<Section> {
+        let (plan, blueprint) = (self.plan, &self.plan.blueprint);
+        let section = |title, heading: &[&str], rows: Vec<Vec<String>>| Section {
+            title,
+            rows: [vec![heading.iter().map(|cell| cell.to_string()).collect()], rows].concat(),
+        };
+        let edits = changes::profile_edits(plan).into_iter().map(|edit| vec![edit.field, edit.from, edit.to]);
+        let sections = [
+            section("Profile changes", &["FIELD", "FROM", "TO"], edits.collect()),
+            section(
+                "Tenant partitions",
+                &["NAME", "SERVICES", "API", "TENANTS", "MIZAR VPCS"],
+                tenant_partitions(blueprint),
+            ),
+            section(
+                "Resource partitions",
+                &["NAME", "PODS", "MACHINES IN", "NODES", "HELD BY"],
+                resource_partitions(blueprint),
+            ),
+            section(
+                "Machines",
+                &["GROUP", "COUNT", "ADDRESS", "TYPE", "DISKS", "IMAGE"],
+                blueprint.groups.iter().map(|group| machines(blueprint, group)).collect(),
+            ),
+            section(
+                "Totals",
+                &["", "MACHINES", "NODES", "VCPUS", "MEMORY", "DISK", "PUBLIC ADDRESSES"],
+                Totals::rows(plan),
+            ),
+            section("Open ports", &["FROM", "TO", "PORTS"], self.open_ports().into_iter().map(Vec::from).collect()),
+            section("Manifests", &["PARTITIONS", "OBJECTS"], self.manifests()),
+            section("Changes, in dependency order", &["ACTION", "RESOURCE", "DETAIL"], changes::rows(plan)),
+        ];
+        sections.into_iter().filter(|section| section.rows.len() > 1).map(Section::without_empty_columns).collect()
+    }
+
+    fn open_ports(&self) -> Vec<[String; 3]> {
+        let blueprint = &self.plan.blueprint;
+        let public =
+            blueprint.firewall_rules().into_iter().filter(|rule| rule.public && !blueprint.profile.provider.is_local());
+        let joined = |items: Vec<String>| items.join(", ");
+        public
+            .map(|rule| {
+                [
+                    joined(rule.sources.iter().map(ToString::to_string).collect()),
+                    joined(rule.targets.iter().map(|role| role.name().into()).collect()),
+                    rule.protocol.to_string(),
+                ]
+            })
+            .collect()
+    }
+
+    /// Partitions that get the same share a line. Roles are only counted; `render` shows them.
+    fn manifests(&self) -> Vec<Vec<String>> {
+        let mut lines: Vec<(Vec<&str>, String)> = Vec::new();
+        for (partition, own, addons) in &self.objects {
+            let mut kinds: BTreeMap<&str, usize> = BTreeMap::new();
+            own.iter().for_each(|object| *kinds.entry(&object.kind).or_default() += 1);
+            let counted = kinds.iter().map(|(kind, count)| format!("{count} {kind}")).collect::<Vec<_>>().join(", ");
+            for text in [counted].into_iter().chain(addons.iter().map(|object| format!("add-on: {object}"))) {
+                match lines.iter_mut().find(|(_, known)| *known == text) {
+                    Some((partitions, _)) => partitions.push(partition),
+                    None => lines.push((vec![partition], text)),
+                }
+            }
+        }
+        lines.iter().map(|(partitions, text)| row([&changes::abridged(partitions), text])).collect()
+    }
+
+    pub fn text(&self) -> String {
+        let sections: String = self
+            .sections()
+            .iter()
+            .map(|section| format!("\n{}\n{}", section.title, table("  ", &section.rows)))
+            .collect();
+        let warnings: String =
+            self.plan.blueprint.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
+        format!("Plan for {}\n{sections}\n{warnings}{}", self.title(), self.conclusion())
+    }
+
+    pub fn markdown(&self) -> String {
+        let mut text = format!("## Plan for {}\n\n**{}**\n", escape(&self.title()), self.conclusion());
+        text.extend(self.plan.blueprint.warnings.iter().map(|warning| format!("\n> Warning: {}\n", escape(warning))));
+        for section in self.sections() {
+            let line = |cells: &Vec<String>| {
+                format!("| {} |\n", cells.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" | "))
+            };
+            let mut lines: Vec<String> = section.rows.iter().map(line).collect();
+            lines.insert(1, format!("|{}\n", "---|".repeat(section.rows[0].len())));
+            text += &format!("\n### {}\n\n{}", section.title, lines.concat());
+        }
+        for (title, diagram) in
+            [("Topology", mermaid::topology(&self.plan.blueprint)), ("Dependencies", mermaid::dependencies(self.plan))]
+        {
+            text += &format!("\n<details><summary>{title}</summary>\n\n```mermaid\n{diagram}```\n\n</details>\n");
+        }
+        text
+    }
+
+    pub fn mermaid(&self) -> String {
+        format!("{}\n{}", mermaid::topology(&self.plan.blueprint), mermaid::dependencies(self.plan))
+    }
+}
+
+impl Section {
+    fn without_empty_columns(mut self) -> Self {
+        let used: Vec<bool> = (0..self.rows[0].len())
+            .map(|column| self.rows[1..].iter().any(|row| row.get(column).is_some_and(|cell| !cell.is_empty())))
+            .collect();
+        for row in &mut self.rows {
+            let mut used = used.iter();
+            row.retain(|_| used.next() == Some(&true));
+        }
+        self
+    }
+}
+
+/// No markup, HTML, link or mention survives in a cell.
+fn escape(text: &str) -> String {
+    let escaped = |c: char| match c {
+        '@' => "@&#8203;".into(),
+        _ if "\\`*_[]<>|&~#!$".contains(c) => format!("\\{c}"),
+        _ if c.is_control() => " ".into(),
+        _ => c.to_string(),
+    };
+    text.chars().map(escaped).collect::<String>().replace("://", ":&#8203;//")
+}
+
+fn tenant_partitions(blueprint: &Blueprint) -> Vec<Vec<String>> {
+    let line = |tp: &crate::blueprint::TenantPartition| {
+        let span = blueprint
+            .tenants
+            .span(&tp.name)
+            .filter(|_| blueprint.profile.is_arktos())
+            .map(|(first, last)| format!("{first}* to {last}*"));
+        let declared =
+            blueprint.profile.tenants.iter().filter(|tenant| blueprint.tenants.owner(&tenant.name) == Some(&tp.name));
+        let tenants: Vec<String> = span.into_iter().chain(declared.map(|tenant| tenant.name.clone())).collect();
+        let vpcs =
+            tp.vpc_octets.map(|(first, last)| format!("{first}.0.0.0 to {last}.255.255.255")).unwrap_or_default();
+        row([&tp.name, &tp.service_cidr, &tp.api_service_ip(), &tenants.join(", "), &vpcs])
+    };
+    blueprint.tps.iter().map(line).collect()
+}
+
+fn resource_partitions(blueprint: &Blueprint) -> Vec<Vec<String>> {
+    let line = |rp: &crate::blueprint::ResourcePartition| {
+        let sum = |count: fn(&Group) -> u32| blueprint.pools_of(&rp.name).map(count).sum::<u32>();
+        let nodes = match sum(|pool| pool.count * pool.hollow_nodes()) {
+            0 => sum(Group::nodes).to_string(),
+            hollow => format!("{} ({hollow} hollow)", sum(Group::nodes)),
+        };
+        row([&rp.name, &rp.pod_cidr, &rp.node_range, &nodes, &if rp.home == rp.name { "" } else { &rp.home }])
+    };
+    blueprint.rps.iter().map(line).collect()
+}
+
+fn machines(blueprint: &Blueprint, group: &Group) -> Vec<String> {
+    let address = match (group.address, blueprint.rp(&group.partition)) {
+        (Some(address), _) => address.to_string(),
+        (_, Some(rp)) if group.hollow_nodes() > 0 => format!(
+            "in {}; {} hollow nodes each, at .2 to .{} of its /24 in {}",
+            rp.node_range,
+            group.hollow_nodes(),
+            group.hollow_nodes() + 1,
+            rp.pod_cidr
+        ),
+        (_, rp) => rp.map(|rp| format!("in {}", rp.node_range)).unwrap_or_default(),
+    };
+    let mut cells = row([&group.name, &group.count, &address]);
+    if !blueprint.profile.provider.is_local() {
+        let disks: Vec<String> = [&group.boot_disk]
+            .into_iter()
+            .chain(&group.data_disk)
+            .map(|disk| format!("{} {}", disk.size, disk.kind))
+            .collect();
+        cells.extend([
+            format!("{}{}", group.machine_type, if group.spot { " (spot)" } else { "" }),
+            disks.join(" + "),
+            group.image.clone(),
+        ]);
+    }
+    cells
+}

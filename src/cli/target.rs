@@ -1,0 +1,165 @@
+//! Which profile, or which existing cluster, a command is about.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::cluster::Cluster;
+use crate::error::{Context, Error, Result};
+use crate::profile::{self, Aws, Gce, Loaded, Local, Overrides, ProviderChoice, suggest};
+use crate::provider::{self, Machine, Provider};
+use crate::state::{Lock, Store};
+
+pub const DEFAULT_PROFILE: &str = "scaleout.yaml";
+pub const INTERRUPTED: &str = "interrupted";
+
+#[derive(clap::Args)]
+pub struct ProfileArgs {
+    /// The profile [default: scaleout.yaml]
+    #[arg(short, long, value_name = "PROFILE")]
+    pub file: Option<PathBuf>,
+    /// The cluster's name, in place of the profile's
+    #[arg(long)]
+    pub name: Option<String>,
+    /// A server tarball, folder or URL, in place of release.source
+    #[arg(long, value_name = "SOURCE")]
+    pub release: Option<String>,
+}
+
+impl ProfileArgs {
+    pub fn overrides(&self) -> Overrides {
+        Overrides { name: self.name.clone(), release: self.release.clone() }
+    }
+
+    pub fn load(&self) -> Result<Loaded> {
+        profile::load(self.file.as_deref().unwrap_or(DEFAULT_PROFILE.as_ref()), &self.overrides())
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum ProviderName {
+    Local,
+    Gce,
+    Aws,
+}
+
+#[derive(clap::Args)]
+pub struct ClusterArgs {
+    /// The profile that names the cluster and its place [default: scaleout.yaml]
+    #[arg(short, long, value_name = "PROFILE")]
+    file: Option<PathBuf>,
+    /// The cluster's name, in place of the profile's
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Where the cluster is, without a profile [default: local]
+    #[arg(long, conflicts_with = "file")]
+    provider: Option<ProviderName>,
+    /// The GCE project, with --provider gce
+    #[arg(long, requires = "provider", required_if_eq("provider", "gce"))]
+    project: Option<String>,
+    /// The zone, with --provider gce or aws
+    #[arg(long, requires = "provider", required_if_eq_any([("provider", "gce"), ("provider", "aws")]))]
+    zone: Option<String>,
+    /// Accepted so that one set of flags serves every command; the cluster's state says what it runs
+    #[arg(long, hide = true)]
+    release: Option<String>,
+}
+
+impl ClusterArgs {
+    /// The place, and the name if anything gives one.
+    pub fn place(&self) -> Result<(ProviderChoice, Option<String>)> {
+        let checked = |flag: &str, format: &str, value: &Option<String>| {
+            let value = value.clone().unwrap_or_default();
+            profile::check_format(format, &value)
+                .map(|()| value.clone())
+                .map_err(|why| Error::invalid(format!("--{flag} {value:?} {why}")))
+        };
+        let name = self.name.as_ref().map(|_| checked("name", "cluster-name", &self.name)).transpose()?;
+        let file = self
+            .file
+            .clone()
+            .or_else(|| Some(PathBuf::from(DEFAULT_PROFILE)).filter(|file| self.provider.is_none() && file.exists()));
+        if let Some(file) = file {
+            // Other faults of the profile must not stand between a user and a running cluster.
+            let loaded = profile::load(&file, &Overrides::default())?;
+            loaded.check_place()?;
+            return Ok((loaded.profile.provider, name.or(Some(loaded.profile.name))));
+        }
+        let mut choice = ProviderChoice::default();
+        match self.provider.unwrap_or(ProviderName::Local) {
+            ProviderName::Local => choice.local = Some(Local::default()),
+            ProviderName::Gce => {
+                choice.gce = Some(Gce {
+                    project: checked("project", "gce-project", &self.project)?,
+                    zone: checked("zone", "gce-zone", &self.zone)?,
+                    ..Gce::default()
+                })
+            }
+            ProviderName::Aws => {
+                choice.aws = Some(Aws { zone: checked("zone", "aws-zone", &self.zone)?, ..Aws::default() })
+            }
+        }
+        Ok((choice, name))
+    }
+
+    pub async fn connect(&self) -> Result<(Arc<dyn Provider>, String)> {
+        let (choice, name) = self.place()?;
+        let unnamed = || {
+            Error::invalid(format!("no cluster is named, and there is no {DEFAULT_PROFILE} here"))
+                .hint("pass -f PROFILE or --name NAME; `scaleout list` shows the names")
+        };
+        let name = name.ok_or_else(unnamed)?;
+        Ok((provider::connect(&choice, &name).await?.into(), name))
+    }
+
+    pub async fn open(&self) -> Result<Cluster> {
+        let (provider, name) = self.connect().await?;
+        Cluster::open(provider, &name).await
+    }
+}
+
+/// A machine by its name, with or without the cluster's before it.
+pub async fn find_machine(cluster: &Cluster, name: &str) -> Result<Machine> {
+    let view = cluster.fleet.view().await?;
+    let prefix = format!("{}-", cluster.blueprint.name());
+    let found = view
+        .machines
+        .iter()
+        .find(|machine| machine.name == name)
+        .or_else(|| view.machines.iter().find(|machine| machine.name.strip_prefix(&prefix) == Some(name)));
+    found.cloned().ok_or_else(|| {
+        let known: Vec<&str> = view.machines.iter().take(20).map(|machine| machine.name.as_str()).collect();
+        Error::invalid(format!("{} has no machine {name:?}", cluster.blueprint.name())).hint(suggest(name, &known))
+    })
+}
+
+pub async fn find_running_machine(cluster: &Cluster, name: &str) -> Result<Machine> {
+    let machine = find_machine(cluster, name).await?;
+    if machine.running {
+        Ok(machine)
+    } else {
+        Err(Error::failed(format!("{} is not running", machine.name))
+            .hint(format!("`scaleout start {}` powers it on", machine.name)))
+    }
+}
+
+/// Ends `work` on Ctrl-C or SIGTERM, so that the caller can still clean up.
+pub async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let listen = |kind| signal(kind).context("cannot listen for signals");
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    tokio::select! {
+        outcome = Box::pin(work) => return outcome,
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    Err(Error::failed(INTERRUPTED).hint("nothing is lost; the same command takes up where this one stopped"))
+}
+
+/// Holds the cluster's lock around `work`, however that ends.
+pub async fn locked<T>(store: &Store, command: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let lock = Lock::acquire(store, command).await?;
+    let outcome = interruptible(work).await;
+    let released = lock.release().await;
+    outcome.and_then(|value| released.map(|()| value))
+}

@@ -1,0 +1,128 @@
+//! `scaleout verify`, with which `up` ends too.
+
+use std::time::Duration;
+
+use super::output::{Output, row, table};
+use super::progress::Progress;
+use super::target::ClusterArgs;
+use crate::blueprint::Blueprint;
+use crate::cluster::Cluster;
+use crate::error::{Context, Error, Result};
+use crate::verify::{self, Check, Finding, Options, Status, Verdict};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    /// Create no probe pods; their checks show as skipped
+    #[arg(long)]
+    read_only: bool,
+    /// How long to wait for what may still be starting
+    #[arg(long, value_name = "SECONDS", default_value_t = 90)]
+    timeout: u32,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn run(args: &Args) -> Result<()> {
+    let options = Options { patience: Duration::from_secs(args.timeout.into()), read_only: args.read_only };
+    report(&args.cluster.open().await?, options, &args.output).await
+}
+
+pub async fn report(cluster: &Cluster, options: Options, output: &Output) -> Result<()> {
+    let progress = Progress::new();
+    let verdict = verify::verify(cluster, options, &|text| progress.note(text)).await?;
+    drop(progress);
+    output.show(serde_json::to_value(&verdict).context("cannot encode the result")?, || {
+        text(&cluster.blueprint, &verdict)
+    })?;
+    match verdict.findings.first() {
+        None => Ok(()),
+        Some(finding) => {
+            Err(Error::unverified(format!("{} does not work: {}", cluster.blueprint.name(), finding.summary))
+                .hint(format!("next: {}", finding.next)))
+        }
+    }
+}
+
+fn count<'a>(checks: impl IntoIterator<Item = &'a Check>, status: Status) -> usize {
+    checks.into_iter().filter(|check| check.status == status).count()
+}
+
+fn text(blueprint: &Blueprint, verdict: &Verdict) -> String {
+    let mut text =
+        table("", &summary(&verdict.checks)) + "\nProbe pods\n" + &table("  ", &matrix(blueprint, &verdict.checks));
+    if !verdict.restarts.is_empty() {
+        let rows: Vec<_> = verdict
+            .restarts
+            .iter()
+            .take(20)
+            .map(|restarts| row([&restarts.machine, &restarts.unit, &restarts.count]))
+            .collect();
+        text += &format!("\nRestarts\n{}", table("  ", &rows));
+    }
+    text.extend(verdict.findings.iter().map(finding));
+    let [passed, failed, skipped] =
+        [Status::Pass, Status::Fail, Status::Skip].map(|status| count(&verdict.checks, status));
+    let outcome = if verdict.ok { "is verified" } else { "FAILED verification" };
+    format!("{text}\n{} {outcome}: {passed} checks passed, {failed} failed, {skipped} skipped.", blueprint.name())
+}
+
+/// One line per check and status, however many partitions there are.
+fn summary(checks: &[Check]) -> Vec<Vec<String>> {
+    let mut ids: Vec<&str> = Vec::new();
+    checks.iter().for_each(|check| ids.extend((!ids.contains(&check.id)).then_some(check.id)));
+    let mut rows = Vec::new();
+    for id in ids {
+        for (status, word) in [(Status::Pass, "ok"), (Status::Fail, "FAIL"), (Status::Skip, "skip")] {
+            let alike: Vec<&Check> = checks.iter().filter(|check| check.id == id && check.status == status).collect();
+            let mut partitions: Vec<&str> = alike.iter().map(|check| check.partition.as_str()).collect();
+            partitions.dedup();
+            let Some(first) = alike.first().filter(|first| status != Status::Pass || !first.id.starts_with("probe-"))
+            else {
+                continue;
+            };
+            let places =
+                if partitions.len() > 6 { format!("{} partitions", partitions.len()) } else { partitions.join(" ") };
+            let detail = if status == Status::Skip { format!("{places}: {}", first.detail) } else { places };
+            rows.push(row([&word, &id, &detail]));
+        }
+    }
+    rows
+}
+
+fn matrix(blueprint: &Blueprint, checks: &[Check]) -> Vec<Vec<String>> {
+    let mut rows = vec![[String::new()].into_iter().chain(blueprint.rps.iter().map(|rp| rp.name.clone())).collect()];
+    for tp in &blueprint.tps {
+        let own: Vec<&Check> =
+            checks.iter().filter(|check| check.partition == tp.name && check.id != "tenant-pod").collect();
+        let cell = |rp: &str| {
+            let pair: Vec<&Check> =
+                own.iter().copied().filter(|check| check.resource_partition.as_deref() == Some(rp)).collect();
+            match (pair.iter().find(|check| check.failed()), count(pair.iter().copied(), Status::Pass)) {
+                (Some(failed), _) => format!("FAIL {}", failed.id.trim_start_matches("probe-")),
+                _ if pair.is_empty() => "-".into(),
+                (None, 0) => "skip".into(),
+                (None, passed) => format!("ok {passed}/{}", pair.len()),
+            }
+        };
+        rows.push([tp.name.clone()].into_iter().chain(blueprint.rps.iter().map(|rp| cell(&rp.name))).collect());
+    }
+    rows
+}
+
+fn finding(finding: &Finding) -> String {
+    let some = |label: &str, lines: &[String], most: usize| {
+        let more = (lines.len() > most).then(|| format!("and {} more", lines.len() - most));
+        lines.iter().take(most).chain(&more).map(|line| format!("  {label}{line}\n")).collect::<String>()
+    };
+    let evidence = &finding.evidence[finding.evidence.len().saturating_sub(6)..];
+    format!(
+        "\nLikely cause: {}\n{}{}{}  next: {}\n",
+        finding.summary,
+        some("", &finding.details, 5),
+        some("| ", evidence, 6),
+        some("explains ", &finding.symptoms, 4),
+        finding.next
+    )
+}
