@@ -13,7 +13,6 @@ mod validate;
 
 pub use defaults::Platform;
 pub use formats::{check as check_format, is_label, octets};
-pub use formats::{check as check_format, octets};
 pub use load::{Loaded, Overrides, editor_schema, load, parse, read_bounded, reload, schema, to_written};
 pub use problem::{Problem, suggest};
 pub use quantity::{Period, Size, Version};
