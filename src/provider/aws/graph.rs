@@ -1,0 +1,224 @@
+//! From a blueprint to AWS resources. Pure; the longest chain is the same at any size.
+
+use serde_json::json;
+
+use super::kinds::{
+    address, group, instance, instance_profile, interface, internet_gateway, launch_template, nat_gateway, role, route,
+    route_table, security_group, subnet, volume, vpc,
+};
+use super::launch::user_data;
+use super::tags::{LABELS, labels_field};
+use crate::blueprint::{Blueprint, Group, Role, nth};
+use crate::digest::fingerprint;
+use crate::engine::OnChange::{self, Grow, Refuse, Replace, Update};
+use crate::engine::Resource;
+use crate::error::{Error, Result};
+use crate::profile::Aws;
+use crate::provider::{COUNT_FIELD, Inputs, RUNNING_FIELD};
+
+const USER_DATA_BYTES: usize = 16384;
+/// The first address that AWS does not keep for itself. The proxy and the masters come later.
+const NAT_OFFSET: u32 = 4;
+const FIXED: OnChange = Refuse("keep it, or run `scaleout down` and make a new cluster");
+
+struct Graph<'a> {
+    settings: &'a Aws,
+    blueprint: &'a Blueprint,
+    inputs: &'a Inputs<'a>,
+    resources: Vec<Resource>,
+}
+
+pub fn resources(settings: &Aws, blueprint: &Blueprint, inputs: &Inputs) -> Result<Vec<Resource>> {
+    let mut graph = Graph { settings, blueprint, inputs, resources: Vec::new() };
+    graph.check_ranges()?;
+    graph.network();
+    for role in Role::ALL.into_iter().filter(|role| blueprint.groups.iter().any(|group| group.role == *role)) {
+        graph.identity(role);
+    }
+    for group in &blueprint.groups {
+        if group.role == Role::Node { graph.pool(group)? } else { graph.single(group)? }
+    }
+    Ok(graph.resources)
+}
+
+fn id(kind: &str, name: &str) -> String {
+    format!("{kind}/{name}")
+}
+
+/// A field that names another resource, and so a dependency, unless it is an ID from the profile.
+fn link(resource: Resource, field: &str, target: String, on_change: OnChange) -> Resource {
+    resource.field(field, &target, on_change).after(Some(target).filter(|target| target.contains('/')))
+}
+
+impl Graph<'_> {
+    fn add(&mut self, mut resource: Resource) {
+        resource.spec["owner"] = self.inputs.cluster_id.into();
+        let takes_labels = ![route::KIND, role::KIND, instance_profile::KIND].contains(&resource.kind.as_str());
+        let labels = labels_field(&self.blueprint.profile.labels);
+        self.resources.push(if takes_labels { resource.field(LABELS, labels, Update) } else { resource });
+    }
+
+    fn named(&self, ending: &str) -> String {
+        format!("{}-{ending}", self.blueprint.name())
+    }
+
+    fn vpc(&self) -> String {
+        self.settings.vpc.clone().unwrap_or_else(|| id(vpc::KIND, self.blueprint.name()))
+    }
+
+    fn subnet(&self, ending: &str) -> String {
+        self.settings.subnet.clone().unwrap_or_else(|| id(subnet::KIND, &self.named(ending)))
+    }
+
+    /// Public addresses work only once it is attached. An existing VPC has its own.
+    fn gateway(&self) -> Option<String> {
+        self.settings.vpc.is_none().then(|| id(internet_gateway::KIND, self.blueprint.name()))
+    }
+
+    fn check_ranges(&self) -> Result<()> {
+        let range = self.blueprint.node_cidr;
+        if self.settings.vpc.is_none() && range.prefix_len() < 16 {
+            return Err(Error::invalid(format!(
+                "network.nodeCidr: {range} is wider than the /16 that an AWS VPC can be"
+            ))
+            .hint("use a /16, or an existing VPC that has several ranges"));
+        }
+        Ok(())
+    }
+
+    fn network(&mut self) {
+        let (blueprint, name) = (self.blueprint, self.blueprint.name());
+        if self.settings.vpc.is_none() {
+            self.add(Resource::new(vpc::KIND, name).field("range", blueprint.node_cidr, FIXED));
+            self.add(link(Resource::new(internet_gateway::KIND, name), "vpc", self.vpc(), Update));
+        }
+        if self.settings.subnet.is_some() {
+            return;
+        }
+        let nodes_via = if self.settings.public_nodes { route::INTERNET } else { route::NAT };
+        for (table, via) in [(self.named("masters"), route::INTERNET), (self.named("nodes"), nodes_via)] {
+            self.add(link(Resource::new(route_table::KIND, &table), "vpc", self.vpc(), FIXED));
+            let gateway = if via == route::NAT { Some(id(nat_gateway::KIND, name)) } else { self.gateway() };
+            let route = Resource::new(route::KIND, &table).field("via", via, Update);
+            self.add(route.after([id(route_table::KIND, &table)]).after(gateway));
+        }
+        let nodes = blueprint.rps.iter().map(|rp| (rp.name.as_str(), rp.node_range, "nodes"));
+        for (ending, range, table) in [("masters", blueprint.master_range, "masters")].into_iter().chain(nodes) {
+            let subnet = Resource::new(subnet::KIND, self.named(ending)).field("range", range, FIXED);
+            let subnet = link(subnet.field("zone", &self.settings.zone, FIXED), "vpc", self.vpc(), FIXED);
+            self.add(link(subnet, "routeTable", id(route_table::KIND, &self.named(table)), Update));
+        }
+        if nodes_via == route::NAT {
+            self.add(Resource::new(address::KIND, self.named("nat")));
+            let nat = Resource::new(nat_gateway::KIND, name)
+                .field("address", nth(blueprint.master_range, NAT_OFFSET), FIXED)
+                .field("state", "available", Update);
+            let nat = link(nat, "publicAddress", id(address::KIND, &self.named("nat")), FIXED);
+            self.add(link(nat, "subnet", self.subnet("masters"), FIXED).after(self.gateway()));
+        }
+    }
+
+    fn identity(&mut self, role: Role) {
+        let name = role::name(self.blueprint.name(), role);
+        let rules = self.blueprint.firewall_rules();
+        let ingress = security_group::ingress(rules.iter().filter(|rule| rule.targets.contains(&role)));
+        self.add(link(
+            Resource::new(security_group::KIND, &name).field("ingress", ingress, Update),
+            "vpc",
+            self.vpc(),
+            FIXED,
+        ));
+        let identity = Resource { spec: json!({"role": role.name()}), ..Resource::new(role::KIND, &name) };
+        self.add(identity.field("access", role::access(role), Update));
+        self.add(link(Resource::new(instance_profile::KIND, &name), "role", id(role::KIND, &name), Update));
+    }
+
+    /// The fields that decide what a machine is.
+    fn shaped(&self, resource: Resource, group: &Group, on_change: OnChange) -> Resource {
+        let image = self.inputs.images.get(&group.image).unwrap_or(&group.image);
+        let resource = resource
+            .field("machineType", &group.machine_type, on_change.clone())
+            .field("image", image, on_change.clone())
+            .field("bootDisk", format!("{} {}", group.boot_disk.size, group.boot_disk.kind), on_change.clone());
+        if group.role != Role::Node {
+            return resource;
+        }
+        resource.field("spot", group.spot, on_change.clone()).field(
+            "publicAddresses",
+            self.settings.public_nodes,
+            on_change,
+        )
+    }
+
+    /// An instance or a launch template, with what it needs to boot.
+    fn launcher(&self, kind: &str, group: &Group, on_change: OnChange) -> Result<Resource> {
+        let script = self.inputs.boot_scripts.get(&group.name).map_or("", String::as_str);
+        if script.len() > USER_DATA_BYTES {
+            let message = format!(
+                "the boot script of {} has {} bytes, and AWS takes {USER_DATA_BYTES}",
+                group.name,
+                script.len()
+            );
+            return Err(Error::invalid(message).hint("list fewer or shorter keys in ssh.publicKeys"));
+        }
+        let spec = json!({"script": script, "profile": role::name(self.blueprint.name(), group.role)});
+        let resource = self.shaped(Resource { spec, ..Resource::new(kind, &group.name) }, group, on_change);
+        Ok(if group.role == Role::Node {
+            resource.field("bootScript", fingerprint(user_data(script)), Update)
+        } else {
+            resource
+        })
+    }
+
+    fn of_role(&self, kind: &str, group: &Group) -> String {
+        id(kind, &role::name(self.blueprint.name(), group.role))
+    }
+
+    /// No machine waits for a route: boot scripts try again until there is one.
+    fn running(&self, resource: Resource, group: &Group) -> Resource {
+        Resource { group: Some(group.name.clone()), ..resource }
+            .field(COUNT_FIELD, group.count, Update)
+            .field(RUNNING_FIELD, true, Update)
+            .after([self.of_role(instance_profile::KIND, group)])
+    }
+
+    fn single(&mut self, group: &Group) -> Result<()> {
+        let name = &group.name;
+        self.add(Resource::new(address::KIND, name));
+        let fixed = group.address.map(|address| address.to_string()).unwrap_or_default();
+        let port = link(
+            Resource::new(interface::KIND, name).field("address", fixed, FIXED),
+            "subnet",
+            self.subnet("masters"),
+            FIXED,
+        );
+        let port = link(port, "securityGroup", self.of_role(security_group::KIND, group), Update);
+        self.add(link(port, "publicAddress", id(address::KIND, name), Update).after(self.gateway()));
+        let machine = self.running(self.launcher(instance::KIND, group, Replace)?, group);
+        let mut machine = link(machine, "interface", id(interface::KIND, name), Replace);
+        if let Some(disk) = &group.data_disk {
+            let data = Resource { holds_data: true, ..Resource::new(volume::KIND, name) };
+            self.add(data.field("size", disk.size, Grow).field("type", &disk.kind, Update).field(
+                "zone",
+                &self.settings.zone,
+                FIXED,
+            ));
+            machine = link(machine, "dataDisk", id(volume::KIND, name), Update);
+        }
+        self.add(machine);
+        Ok(())
+    }
+
+    fn pool(&mut self, group: &Group) -> Result<()> {
+        let template = self.launcher(launch_template::KIND, group, Update)?;
+        self.add(link(template, "securityGroup", self.of_role(security_group::KIND, group), Update));
+        let pool = self.running(self.shaped(Resource::new(group::KIND, &group.name), group, Replace), group);
+        let pool = link(pool, "template", id(launch_template::KIND, &group.name), Update);
+        // In a shared subnet, nodes could otherwise take the fixed addresses.
+        let singles =
+            self.blueprint.groups.iter().filter(|other| other.address.is_some() && self.settings.subnet.is_some());
+        let reserved = singles.map(|single| id(interface::KIND, &single.name));
+        self.add(link(pool, "subnet", self.subnet(&group.partition), FIXED).after(reserved));
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! The IAM role of each kind of machine, with its access to the cluster's bucket and nothing else.
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use futures::try_join;
+use serde_json::{Value, json};
+
+use super::Kind;
+use crate::blueprint;
+use crate::engine::{Live, Resource};
+use crate::error::Result;
+use crate::provider::aws::api::{Node, Service, decode};
+use crate::provider::aws::bucket;
+use crate::provider::aws::cloud::Cloud;
+use crate::provider::aws::tags;
+
+pub const KIND: &str = "role";
+const POLICY: &str = "bucket";
+
+pub struct Role;
+
+#[async_trait]
+impl Kind for Role {
+    /// By name: there are only four, and IAM's listings run to thousands.
+    async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
+        let find = |role: blueprint::Role| async move {
+            let name = name(&cloud.cluster, role);
+            let (found, attached, bucket) = try_join!(
+                iam(cloud, "GetRole", json!({"RoleName": name}), &["NoSuchEntity"]),
+                iam(cloud, "GetRolePolicy", json!({"RoleName": name, "PolicyName": POLICY}), &["NoSuchEntity"]),
+                bucket::name(cloud),
+            )?;
+            let access = match attached {
+                Some(attached) if says(attached.text("PolicyDocument"), &policy(&bucket, role.name())) => access(role),
+                Some(_) => "edited".into(),
+                None => "none".into(),
+            };
+            Result::<_>::Ok(found.map(|found| live(cloud, KIND, &name, found.at("Role")).field("access", access)))
+        };
+        Ok(try_join_all(blueprint::Role::ALL.map(find)).await?.into_iter().flatten().collect())
+    }
+
+    async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
+        let trust =
+            json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"});
+        let params = json!({
+            "RoleName": resource.name,
+            "Path": path(cloud, resource),
+            "AssumeRolePolicyDocument": json!({"Version": "2012-10-17", "Statement": [trust]}).to_string(),
+        });
+        iam(cloud, "CreateRole", params, &["EntityAlreadyExists"]).await?;
+        self.update(cloud, resource, &Live::default()).await
+    }
+
+    async fn update(&self, cloud: &Cloud, resource: &Resource, _: &Live) -> Result<()> {
+        let document = policy(&bucket::name(cloud).await?, resource.spec["role"].as_str().unwrap_or_default());
+        let params = json!({"RoleName": resource.name, "PolicyName": POLICY, "PolicyDocument": document.to_string()});
+        iam(cloud, "PutRolePolicy", params, &[]).await.map(drop)
+    }
+
+    async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
+        iam(cloud, "DeleteRolePolicy", json!({"RoleName": live.name, "PolicyName": POLICY}), &["NoSuchEntity"]).await?;
+        iam(cloud, "DeleteRole", json!({"RoleName": live.name}), &["NoSuchEntity"]).await.map(drop)
+    }
+}
+
+/// Of the role and of its instance profile.
+pub fn name(cluster: &str, role: blueprint::Role) -> String {
+    format!("{cluster}-{}", role.name())
+}
+
+/// The policy in words, for plans.
+pub fn access(role: blueprint::Role) -> String {
+    format!("reads shared/ and roles/{0}/, writes reports/{0}/", role.name())
+}
+
+fn policy(bucket: &str, role: &str) -> Value {
+    let under = |folder: &str| format!("arn:aws:s3:::{bucket}/{folder}/*");
+    json!({"Version": "2012-10-17", "Statement": [
+        {"Effect": "Allow", "Action": "s3:GetObject", "Resource": [under("shared"), under(&format!("roles/{role}"))]},
+        {"Effect": "Allow", "Action": "s3:PutObject", "Resource": under(&format!("reports/{role}"))},
+    ]})
+}
+
+/// IAM returns documents percent-encoded.
+fn says(encoded: &str, expected: &Value) -> bool {
+    serde_json::from_slice::<Value>(&decode(encoded)).is_ok_and(|document| document == *expected)
+}
+
+pub async fn iam(cloud: &Cloud, action: &str, params: Value, accepted: &[&str]) -> Result<Option<Node>> {
+    cloud.api.call(Service::Iam, action, params, accepted).await
+}
+
+/// IAM resources are marked by their path, which cannot change, and by which permissions can be scoped.
+/// It holds the region because IAM is shared by all of them.
+pub fn path(cloud: &Cloud, resource: &Resource) -> String {
+    format!("{}{}/", path_prefix(cloud), tags::owner(resource))
+}
+
+fn path_prefix(cloud: &Cloud) -> String {
+    format!("/scaleout/{}/{}/", cloud.settings.region(), cloud.cluster)
+}
+
+pub fn live(cloud: &Cloud, kind: &str, name: &str, found: &Node) -> Live {
+    let owner = found.text("Path").strip_prefix(&path_prefix(cloud)).and_then(|rest| rest.strip_suffix('/'));
+    Live::new(kind, name, owner.map(Into::into))
+}
