@@ -2,6 +2,7 @@
 
 mod collect;
 mod down;
+mod import;
 mod init;
 mod kubeconfig;
 mod list;
@@ -48,6 +49,8 @@ struct Cli {
 enum Command {
     /// Write a short profile to start from
     Init(init::Args),
+    /// Turn kube-up settings into a profile, on standard output
+    Import(import::Args),
     /// Show what `up` would change
     Plan(plan::Args),
     /// Write every boot script, unit and manifest for review, offline and without secrets
@@ -92,6 +95,7 @@ enum Command {
 async fn run(command: Command) -> Result<Exit> {
     match command {
         Command::Init(args) => init::run(&args),
+        Command::Import(args) => import::run(&args),
         Command::Plan(args) => return plan::run(&args).await,
         Command::Render(args) => render::run(&args),
         Command::Prepare(args) => prepare::run(&args).await,
