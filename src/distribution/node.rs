@@ -72,7 +72,7 @@ impl Builder<'_> {
 
     fn node_labels(&self, more: &[(&str, &str)]) -> String {
         let mut labels = vec![(PARTITION_LABEL, self.group.partition.as_str())];
-        for pool in &self.group.pool {
+        if let Some(pool) = &self.group.pool {
             labels.push((POOL_LABEL, &pool.name));
             labels.extend(pool.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())));
         }

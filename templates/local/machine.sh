@@ -68,10 +68,12 @@ echo "nameserver $NAMESERVER" >root/etc/resolv.conf
 printf '127.0.0.1 localhost\n%s %s\n' "$ADDRESS" "$NAME" >root/etc/hosts
 ln -sf ../scaleout-boot.service root/etc/systemd/system/multi-user.target.wants/
 
+# Only now is a systemd scope known, to be recorded like any cgroup.
 # A /run of its own keeps nspawn's lock files off the host, even when it is killed.
 touch ready
 # shellcheck disable=SC2016
-exec "${launcher[@]}" sh -c 'mount -t tmpfs tmpfs /run && exec "$@"' sh \
+exec "${launcher[@]}" sh -c 'sed -n "s|^0::\(.*/scaleout-.*scope\)$|/sys/fs/cgroup\1|p" /proc/self/cgroup >>cgroups
+  mount -t tmpfs tmpfs /run && exec "$@"' sh \
   env SYSTEMD_SECCOMP=0 SYSTEMD_NSPAWN_API_VFS_WRITABLE=network \
   systemd-nspawn --quiet --boot --directory root --machine "$NAME" --register=no --keep-unit --console=passive \
   --capability=all --resolv-conf=off --timezone=off --link-journal=no --network-namespace-path=/proc/self/ns/net 3<&-

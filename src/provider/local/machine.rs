@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 use std::time::Duration;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 use serde_json::json;
 
 use super::folder::{Folder, Mark};
@@ -125,7 +125,7 @@ pub async fn shut_down(folder: &Folder) -> Result<()> {
     kill(folder).await
 }
 
-/// The machine's processes die with its systemd-nspawn. Its cgroups can go once they have.
+/// Cuts the power. The machine's cgroups hold exactly its processes, which outlive a killed systemd-nspawn.
 pub async fn kill(folder: &Folder) -> Result<()> {
     process::kill(folder).await?;
     let listed = folder.read("cgroups").unwrap_or_default();
@@ -143,6 +143,10 @@ pub async fn kill(folder: &Folder) -> Result<()> {
 }
 
 fn remove_cgroup(cgroup: &Path) -> bool {
+    let members = std::fs::read_to_string(cgroup.join("cgroup.procs")).unwrap_or_default();
+    for pid in members.lines().filter_map(|line| Pid::from_raw(line.parse().ok().filter(|pid| *pid > 1)?)) {
+        let _ = rustix::process::kill_process(pid, Signal::KILL);
+    }
     for child in std::fs::read_dir(cgroup)
         .into_iter()
         .flatten()

@@ -16,6 +16,9 @@ use crate::error::{Context, Error, Result};
 use crate::{home, programs};
 
 const LIMIT: Duration = Duration::from_secs(60);
+/// Closes what scaleout itself inherited, or a caller's pipe or lock would stay open as long as the cluster runs.
+const DETACH: &str = r#"for fd in /proc/$$/fd/*; do fd=${fd##*/}; ((fd < 3)) || exec {fd}<&-; done
+exec unshare "$@" 3</proc/self/ns/net"#;
 
 pub fn is_alive(folder: &Folder) -> bool {
     File::open(folder.join("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err())
@@ -40,8 +43,7 @@ pub async fn spawn(folder: &Folder, unshare: &[&str], script: &str, variables: &
     let lock = home::lock_file(folder.join("lock")).await?;
     let log = File::create(folder.join("log")).context(&starting)?;
     let mut command = Command::new("setsid");
-    command
-        .args(["sh", "-c", r#"exec unshare "$@" 3</proc/self/ns/net"#, "sh"])
+    command.args(["bash", "-c", DETACH, "bash"])
         .args(unshare)
         .arg("bash")
         .arg(folder.join("start.sh"));
