@@ -70,17 +70,18 @@ macro_rules! clients {
 
         impl Clients {
             async fn new(endpoint: &str, login: &Login) -> Result<Self> {
-                Ok(Self {
-                    // The library's own retries know neither GCE's rate limits nor request IDs.
-                    $($field: client::$client::builder()
+                // In parallel, because each client reads the system's certificates for itself.
+                $(let $field = tokio::spawn(Box::pin(
+                    client::$client::builder()
                         .with_endpoint(endpoint)
                         .with_credentials(login.clone())
+                        // The library's own retries know neither GCE's rate limits nor request IDs.
                         .with_retry_policy(NeverRetry)
                         .with_attempt_timeout(CALL_LIMIT)
-                        .build()
-                        .await
-                        .context(format!("cannot set up a client for {endpoint}"))?),*
-                })
+                        .build(),
+                ));)*
+                let work = format!("cannot set up a client for {endpoint}");
+                Ok(Self { $($field: $field.await.context(&work)?.context(&work)?),* })
             }
         }
     };

@@ -1,9 +1,11 @@
 """Routes requests to the services, and shows their state to tests and the booter."""
 
 import json
-import os
 import tempfile
+from pathlib import Path
 from urllib.parse import unquote
+
+import certifi
 
 from ..model import GUEST_URL, Quota
 from ..standin import Mishap, StandIn
@@ -21,6 +23,7 @@ from .objects import answer_object, bucket_and_key, store
 
 APIS = {"/compute/v1/": "compute", "/storage/v1/": "storage", "/v1/projects/": "iam"}
 ACTIONS = {"insert": "create", "create": "create", "delete": "delete"}
+END_OF_CERTIFICATE = "-----END CERTIFICATE-----\n"
 POSTED_READS = ("wait", "listManagedInstances")
 LATENCIES = {
     "network": 15,
@@ -62,13 +65,16 @@ class Gce(StandIn):
         self.instances, self.templates = Instances(self.compute), Templates(self.compute)
         self.groups = Groups(self.compute)
         self.networks.add({"name": "default", "autoCreateSubnetworks": True})
-        descriptor, self._login = tempfile.mkstemp(suffix=".json")
-        with open(descriptor, "w") as file:
-            json.dump(self.tokens.login_file(), file)
+        self._folder = tempfile.TemporaryDirectory()
+        self._login = Path(self._folder.name, "login.json")
+        self._login.write_text(json.dumps(self.tokens.login_file()))
+        # Nothing here uses TLS, yet each of Google's clients parses every trusted certificate.
+        self._roots = Path(self._folder.name, "roots.pem")
+        self._roots.write_text("".join(certifi.contents().partition(END_OF_CERTIFICATE)[:2]))
 
     def close(self):
         super().close()
-        os.unlink(self._login)
+        self._folder.cleanup()
 
     def handle(self, request):
         if request.path == "/token":
@@ -150,7 +156,11 @@ class Gce(StandIn):
         return api_of(request) == "compute"
 
     def env(self):
-        return {"SCALEOUT_GCE_ENDPOINT": self.url, "GOOGLE_APPLICATION_CREDENTIALS": self._login}
+        return {
+            "SCALEOUT_GCE_ENDPOINT": self.url,
+            "GOOGLE_APPLICATION_CREDENTIALS": str(self._login),
+            "SSL_CERT_FILE": str(self._roots),
+        }
 
     def guest_env(self):
         return {"SCALEOUT_GCE_METADATA": GUEST_URL, "SCALEOUT_GCE_STORAGE": GUEST_URL}
