@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::FutureExt;
 use futures::future::try_join_all;
-use google_cloud_compute_v1::model::{Subnetwork, image as images, zone};
+use google_cloud_compute_v1::model::{Image, Subnetwork, image as images, zone};
 use ipnet::Ipv4Net;
 use reqwest::Method;
 
@@ -19,8 +19,10 @@ const SMALLEST_DISK_GB: u32 = 10;
 
 pub async fn problems(api: &Api, blueprint: &Blueprint, changes: &[Change]) -> Result<Vec<String>> {
     let is_new = |change: &&Change| matches!(change.action, Action::Create | Action::Replace);
-    let new: Vec<&Group> =
-        changes.iter().filter(is_new).filter_map(|change| blueprint.group(change.resource.group.as_ref()?)).collect();
+    // With the image that the cluster has recorded, which may have outlived its family.
+    let new: Vec<(&Group, &str)> = (changes.iter().filter(is_new).map(|change| &change.resource))
+        .filter_map(|resource| Some((blueprint.group(resource.group.as_ref()?)?, resource.value("image"))))
+        .collect();
     let (zone, (cpus, types), disks, images, network, quotas) = futures::try_join!(
         zone_problem(api).boxed(),
         machine_types(api, changes).boxed(),
@@ -67,9 +69,9 @@ async fn machine_types(api: &Api, changes: &[Change]) -> Result<(BTreeMap<String
     Ok((cpus, problems))
 }
 
-async fn disk_problems(api: &Api, groups: &[&Group]) -> Result<Vec<String>> {
+async fn disk_problems(api: &Api, groups: &[(&Group, &str)]) -> Result<Vec<String>> {
     let zone = &api.site.zone;
-    let disks = groups.iter().flat_map(|group| group.data_disk.iter().chain([&group.boot_disk]));
+    let disks = groups.iter().flat_map(|(group, _)| group.data_disk.iter().chain([&group.boot_disk]));
     let kinds: BTreeSet<&str> = disks.map(|disk| disk.kind.as_str()).collect();
     let lookups = kinds.iter().map(|kind| async move {
         let url = format!("{}/compute/v1/{}", endpoint("compute"), api.site.zonal("diskTypes", kind));
@@ -79,23 +81,23 @@ async fn disk_problems(api: &Api, groups: &[&Group]) -> Result<Vec<String>> {
     let mut problems: Vec<String> = missing
         .map(|(kind, _)| format!("zone {zone} has no disk type {kind}; see `gcloud compute disk-types list`"))
         .collect();
-    let smallest = groups.iter().filter_map(|group| group.data_disk.as_ref()).map(|disk| disk.size.0).min();
+    let smallest = groups.iter().filter_map(|(group, _)| group.data_disk.as_ref()).map(|disk| disk.size.0).min();
     if let Some(size) = smallest.filter(|size| *size < SMALLEST_DISK_GB) {
         problems.push(format!("a dataDisk of {size}GB is below GCE's smallest; use at least {SMALLEST_DISK_GB}GB"));
     }
     Ok(problems)
 }
 
-async fn image_problems(api: &Api, groups: &[&Group]) -> Result<Vec<String>> {
-    let names: BTreeSet<&str> = groups.iter().map(|group| group.image.as_str()).collect();
+async fn image_problems(api: &Api, groups: &[(&Group, &str)]) -> Result<Vec<String>> {
+    let names: BTreeSet<&str> = groups.iter().map(|(_, image)| *image).collect();
     let found = try_join_all(names.iter().map(|name| image::find(api, name))).await?;
-    let problem = |(name, found): (&&str, Option<google_cloud_compute_v1::model::Image>)| {
+    let problem = |(name, found): (&&str, Option<Image>)| {
         let Some(found) = found else { return Some(image::missing(name)) };
         if found.architecture == Some(images::Architecture::Arm64) {
             return Some(format!("the image {name} is for ARM, and releases are for x86-64; choose another"));
         }
         let needed = found.disk_size_gb.unwrap_or(0);
-        let size = groups.iter().filter(|group| group.image == *name).map(|group| group.boot_disk.size.0).min()?;
+        let size = groups.iter().filter(|(_, image)| image == name).map(|(group, _)| group.boot_disk.size.0).min()?;
         (i64::from(size) < needed)
             .then(|| format!("a bootDisk of {size}GB cannot hold the image {name}; use at least {needed}GB"))
     };
