@@ -50,8 +50,9 @@ def test_the_discovery_document_is_a_judge_that_can_say_no(cloud, body, complain
         method.check_request({}, body)
 
 
-def test_a_token_that_lapses_in_mid_run_is_replaced(cloud, operator):
-    fault = cloud.inject("create instance", action=lambda: cloud.advance(2 * cloud.tokens.life))
+@pytest.mark.parametrize("at", ["create object lock.json", "create instance"])
+def test_a_token_that_lapses_in_mid_run_is_replaced(cloud, operator, at):
+    fault = cloud.inject(at, action=lambda: cloud.advance(2 * cloud.tokens.life))
     operator.up()
     assert fault.hit and 401 in [call.status for call in cloud.log]
     assert operator.pending() == {}

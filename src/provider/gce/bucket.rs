@@ -8,9 +8,9 @@ use object_store::gcp::GoogleCloudStorageBuilder;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::access;
 use super::api::{Api, endpoint, present};
 use super::site::Site;
+use super::{access, renewing};
 use crate::digest::sha256;
 use crate::engine::retry;
 use crate::error::{Context, Error, Result};
@@ -68,6 +68,7 @@ fn store(api: &Api, cluster_id: &str) -> Result<Store> {
         .with_base_url(&endpoint)
         .with_credentials(Arc::new(api.login.clone()))
         .with_client_options(options)
+        .with_http_connector(renewing::Connector(api.login.clone()))
         .build()
         .context(format!("cannot open gs://{name}"))?;
     Ok(Store::new(Arc::new(objects), format!("gs://{name}"), cluster_id))

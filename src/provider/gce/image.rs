@@ -4,7 +4,7 @@ use google_cloud_compute_v1::model::Image;
 
 use super::api::{Api, read};
 use super::site::{path_in, text};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 const REMEDY: &str = "use debian-12, ubuntu-22.04, or a path such as projects/P/global/images/family/F";
 
@@ -39,7 +39,8 @@ pub fn missing(image: &str) -> String {
     format!("GCE has no image {image}; {REMEDY}")
 }
 
+/// An image that GCE lacks keeps its name, for preflight to report beside whatever else is wrong.
 pub async fn resolve(api: &Api, image: &str) -> Result<String> {
     let found = find(api, image).await.map_err(|error| error.during(format!("cannot look up the image {image}")))?;
-    found.map(|found| path_in(text(&found.self_link)).into()).ok_or_else(|| Error::failed(missing(image)))
+    Ok(found.as_ref().map_or(image, |found| path_in(text(&found.self_link))).into())
 }

@@ -18,6 +18,7 @@ mod pod_range;
 mod preflight;
 mod quota;
 mod refusal;
+mod renewing;
 mod router;
 mod shape;
 mod site;
