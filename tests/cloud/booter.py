@@ -58,7 +58,7 @@ class Booter:
                     self._cloud.catch_up()
                     wanted = self._cloud.vms(), self._cloud.rules(), self._cloud.disks()
                 self._converge(*wanted)
-        except Exception:
+        except Exception:  # noqa: BLE001 (it fails the test, from another thread)
             self._cloud.violations.append(f"the booter failed\n{traceback.format_exc()}")
         finally:
             self._converge([], [], set())

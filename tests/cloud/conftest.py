@@ -2,10 +2,14 @@
 
 import importlib
 import itertools
+import json
 import os
+import subprocess
 
 import pytest
+import yaml
 
+from ..support.cli import BINARY
 from .driver import Operator
 from .namespace import Namespace
 
@@ -24,6 +28,16 @@ def release(tmp_path_factory):
         (folder / program).write_text(f"#!/bin/sh\necho {program}\n")
         (folder / program).chmod(0o755)
     return folder
+
+
+@pytest.fixture(scope="session")
+def trust_store(tmp_path_factory):
+    """One throwaway authority: reading the system's would be most of a short command's time."""
+    path = tmp_path_factory.mktemp("trust") / "authority.pem"
+    new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    request = ["openssl", "req", "-x509", "-subj", "/CN=nobody", "-out", path]
+    subprocess.run([*request, *new_key, "-keyout", path.with_suffix(".key")], check=True)
+    return path
 
 
 @pytest.fixture
@@ -58,11 +72,13 @@ def cloud(request, new_cloud):
 
 
 @pytest.fixture
-def new_operator(tmp_path, release):
+def new_operator(tmp_path, release, trust_store):
     numbers = itertools.count(1)
 
     def make(cloud, name="perf"):
-        return Operator(cloud, tmp_path / f"operator-{next(numbers)}", release, name)
+        operator = Operator(cloud, tmp_path / f"operator-{next(numbers)}", release, name)
+        operator.env["SSL_CERT_FILE"] = str(trust_store)
+        return operator
 
     return make
 
@@ -70,3 +86,29 @@ def new_operator(tmp_path, release):
 @pytest.fixture
 def operator(cloud, new_operator):
     return new_operator(cloud)
+
+
+def prepare(folder, distribution, *arguments):
+    """Let the binary fetch a release and build its machine image; return both folders."""
+    profile = {"apiVersion": "scaleout/v1", "name": "prepared", "provider": {"local": {}}}
+    profile["release"] = {"distribution": distribution}
+    (folder / "profile.yaml").write_text(yaml.safe_dump(profile))
+    command = [BINARY, "prepare", "-f", folder / "profile.yaml", "-o", "json", *arguments]
+    prepared = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    for name, path in prepared["files"].items():
+        (folder / name).symlink_to(path)
+    return prepared["image"], folder
+
+
+# These two need the network, and being of wider scope they run before `outside` cuts it off.
+
+
+@pytest.fixture(scope="session")
+def prepared_kubernetes(tmp_path_factory):
+    return prepare(tmp_path_factory.mktemp("kubernetes"), "kubernetes")
+
+
+@pytest.fixture(scope="session")
+def prepared_arktos(tmp_path_factory):
+    source = os.path.abspath(os.environ["SCALEOUT_TEST_ARKTOS"])
+    return prepare(tmp_path_factory.mktemp("arktos"), "arktos", "--release", source)

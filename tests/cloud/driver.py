@@ -4,15 +4,12 @@ import json
 import os
 import subprocess
 from collections import Counter
-from pathlib import Path
 
 import yaml
 
+from ..support.cli import BINARY
 from .model import OPERATOR_RANGE
 
-BINARY = os.path.abspath(
-    os.environ.get("SCALEOUT_BIN") or Path(__file__).parents[2] / "target/debug/scaleout"
-)
 ALLOW_DATA_LOSS = "--allow-data-loss"
 
 # Changes to the smallest profile, which is stock Kubernetes with one master and one node.
@@ -87,7 +84,10 @@ class Operator:
         )
 
     def up(self, *arguments, **options):
-        return self.with_profile("up", "--yes", "--machines-only", *arguments, **options)
+        done = self.with_profile("up", "--yes", "--machines-only", *arguments, **options)
+        # Or a test that only compares before and after would pass on a binary that does nothing.
+        assert done.returncode != 0 or "state.json" in self.cloud.objects(self.name)
+        return done
 
     def down(self, *arguments, **options):
         return self.with_profile("down", "--yes", *arguments, **options)

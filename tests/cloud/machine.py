@@ -1,4 +1,8 @@
-"""One stand-in VM as a systemd-nspawn machine, and the data disks that can be attached to it."""
+"""One stand-in VM as a systemd-nspawn machine, and the data disks that can be attached to it.
+
+The root file system is the image of `scaleout prepare`, which holds what a container needs to
+pass for a machine.
+"""
 
 import contextlib
 import os
@@ -10,21 +14,13 @@ import time
 import uuid
 from pathlib import Path
 
+from .model import GUEST_HOST
+
 # How nspawn exits when the machine asked to be restarted.
 REBOOT = 133
 
 # Overlay on overlay fails, and runtimes and the kubelet mount things in these.
 _REAL_FOLDERS = ["/var/lib/containerd", "/var/lib/docker", "/var/lib/kubelet"]
-
-# The kubelet insists on these host-wide values; plain files satisfy it and spare the host.
-_KUBELET_SYSCTLS = {
-    "vm/overcommit_memory": 1,
-    "vm/panic_on_oom": 0,
-    "kernel/panic": 10,
-    "kernel/panic_on_oops": 1,
-    "kernel/keys/root_maxkeys": 1000000,
-    "kernel/keys/root_maxbytes": 25000000,
-}
 
 _SCRIPT = "var/lib/cloud/boot-script"
 _UNIT = f"""[Unit]
@@ -61,6 +57,8 @@ class Machine:
         self._folder, self._image = folder, image
         self._id, self._nspawn = uuid.uuid4().hex, None
         self._write("upper/etc/hostname", vm.hostname + "\n")
+        self._write("upper/etc/hosts", f"127.0.0.1 localhost\n{vm.address} {vm.hostname}\n")
+        self._write("upper/etc/resolv.conf", f"nameserver {GUEST_HOST}\n")
         self._write("upper/etc/machine-id", self._id + "\n")
         self._write("upper/etc/systemd/system/cloud-boot.service", _UNIT)
         self._write(
@@ -141,7 +139,9 @@ class Machine:
             return subprocess.CompletedProcess(script, 255, "", "the machine is not up")
         command = ["nsenter", "--all", f"--target={init}", "/bin/bash", "-c", script]
         path = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"}
-        return subprocess.run(command, env=path, text=True, capture_output=True, timeout=60)
+        return subprocess.run(
+            command, env=path, text=True, capture_output=True, timeout=60, check=False
+        )
 
     def nspawn_log(self):
         return (self._folder / "nspawn.log").read_text()
@@ -155,15 +155,11 @@ class Machine:
         return None
 
     def _nspawn_command(self, network):
-        binds = [f"--bind={self._write('kmsg', '')}:/dev/kmsg"]
+        binds = []
         for path in _REAL_FOLDERS:
             source = self._folder / Path(path).name
             source.mkdir(exist_ok=True)
             binds.append(f"--bind={source}:{path}")
-        for name, value in _KUBELET_SYSCTLS.items():
-            # nspawn looks inside the machine for the source of a mount under /proc.
-            self._write(f"upper/var/lib/cloud/{name}", str(value))
-            binds.append(f"--bind=/var/lib/cloud/{name}:/proc/sys/{name}")
         return [
             *("systemd-nspawn", "--quiet", "--boot", f"--directory={self._folder}/root"),
             *("--register=no", "--keep-unit", "--console=passive", "--capability=all"),

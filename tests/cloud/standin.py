@@ -253,7 +253,7 @@ class StandIn(ABC):
                 self.catch_up()
                 write = self.write_name(request)
                 reply = self._apply(request, write)
-            except Exception:
+            except Exception:  # noqa: BLE001 (it fails the test, from another thread)
                 self.violations.append(
                     f"{request.method} {request.target}\n{traceback.format_exc()}"
                 )
@@ -301,6 +301,6 @@ class StandIn(ABC):
                 self.catch_up()
                 vm = next((vm for vm in self.vms() if vm.address == request.peer), None)
                 return vm and self.handle_guest(vm, request)
-            except Exception:
+            except Exception:  # noqa: BLE001 (it fails the test, from another thread)
                 self.violations.append(f"guest {request.target}\n{traceback.format_exc()}")
                 return Reply(500, "the stand-in crashed")

@@ -1,0 +1,46 @@
+"""`up --plan` applies exactly what was reviewed, or nothing."""
+
+import pytest
+
+from .driver import inventory
+
+GROW = {"resourcePartitions.pools.default.count": 2}
+
+
+def save(operator):
+    operator.with_profile("plan", "--machines-only", "--out", "reviewed.plan")
+
+
+def apply(operator, status=0):
+    return operator.run("up", "--yes", "--plan", "reviewed.plan", status=status).stderr
+
+
+def test_a_saved_plan_applies_once(cloud, operator):
+    save(operator)
+    assert cloud.writes() == []
+    apply(operator)
+    assert operator.pending() == {}
+    assert "stale" in apply(operator, status=1)
+
+    save(operator.edit(GROW))
+    operator.edit({"resourcePartitions.pools.default.count": 5}).plan()  # not what was reviewed
+    apply(operator)
+    assert len(cloud.vms()) == 3
+
+
+@pytest.mark.parametrize("what", ["colleague", "cloud", "binary"])
+def test_a_plan_is_stale_once_anything_has_changed(cloud, operator, what):
+    build = operator.folder / "my-scheduler"
+    build.write_bytes(b"first")
+    operator.edit({"components.scheduler.binary": "my-scheduler"}).up()
+    save(operator.edit(GROW))
+    if what == "colleague":
+        operator.edit({"resourcePartitions.pools.default.count": 3}).up()
+    elif what == "cloud":
+        cloud.remove("instance", "perf-tp-1-master")
+    else:
+        build.write_bytes(b"second")
+    before = inventory(cloud)
+
+    assert "stale" in apply(operator, status=1)
+    assert inventory(cloud) == before
