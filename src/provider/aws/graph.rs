@@ -159,7 +159,7 @@ impl Graph<'_> {
                 group.name,
                 script.len()
             );
-            return Err(Error::invalid(message).hint("list fewer or shorter keys in ssh.publicKeys"));
+            return Err(Error::invalid(message).hint("use shorter cluster and pool names"));
         }
         let spec = json!({"script": script, "profile": role::name(self.blueprint.name(), group.role)});
         let resource = self.shaped(Resource { spec, ..Resource::new(kind, &group.name) }, group, on_change);
@@ -220,5 +220,51 @@ impl Graph<'_> {
         let reserved = singles.map(|single| id(interface::KIND, &single.name));
         self.add(link(pool, "subnet", self.subnet(&group.partition), FIXED).after(reserved));
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::{BTreeMap, HashMap};
+
+    use super::*;
+    use crate::engine::diff;
+    use crate::profile::{Overrides, parse};
+
+    fn plan(settings: &str, script_bytes: usize) -> Result<Vec<Resource>> {
+        let text = format!("apiVersion: scaleout/v1\nname: perf\nprovider: {{aws: {{zone: us-west-2a}}}}\n{settings}");
+        let profile = parse(&text, "profile.yaml", &Overrides::default()).unwrap().profile;
+        let blueprint = Blueprint::new(&profile, &Default::default()).unwrap();
+        let scripts = blueprint.groups.iter().map(|group| (group.name.clone(), "#".repeat(script_bytes))).collect();
+        let inputs = Inputs { cluster_id: "id", boot_scripts: &scripts, images: &BTreeMap::new() };
+        resources(profile.provider.aws.as_ref().unwrap(), &blueprint, &inputs)
+    }
+
+    /// Also fails on a dependency that names no resource.
+    fn longest_chain(partitions: u32) -> usize {
+        let counts = format!("tenantPartitions: {{count: {partitions}}}\nresourcePartitions: {{count: {partitions}}}");
+        let wanted = plan(&format!("release: {{distribution: arktos}}\n{counts}"), 1).unwrap();
+        let mut depths: HashMap<String, usize> = HashMap::new();
+        for change in diff(wanted, Vec::new(), "id").unwrap() {
+            let depth = change.resource.depends_on.iter().map(|id| depths[id]).max().unwrap_or(0) + 1;
+            depths.insert(change.resource.id, depth);
+        }
+        depths.into_values().max().unwrap()
+    }
+
+    #[test]
+    fn the_longest_chain_is_the_same_at_any_size() {
+        assert_eq!((longest_chain(1), longest_chain(64)), (5, 5));
+    }
+
+    #[test]
+    fn user_data_over_the_limit_is_refused_with_its_size() {
+        assert!(plan("", 16384).is_ok());
+        assert!(plan("", 16385).unwrap_err().message.contains("perf-tp-1-master has 16385 bytes"));
+    }
+
+    #[test]
+    fn a_range_wider_than_a_vpc_is_refused() {
+        assert!(plan("network: {nodeCidr: 10.40.0.0/15}", 1).unwrap_err().message.contains("/16"));
     }
 }

@@ -104,10 +104,17 @@ fn is_not_found(code: &str) -> bool {
     (code.ends_with("NotFound") || code.ends_with("NotFoundException")) && !code.starts_with("InvalidAMIID")
 }
 
-/// EC2 and Auto Scaling report a new profile, template or subnet as invalid input; only the text tells.
+/// EC2 and Auto Scaling report a new profile, template or subnet, and an interface that is still being
+/// released, as invalid input; only the text tells.
 pub fn is_early(reason: &str) -> bool {
     let reason = reason.to_lowercase();
-    let signs = ["invalid iam instance profile", "has no associated iam roles", "does not exist", "to assume role"];
+    let signs = [
+        "invalid iam instance profile",
+        "has no associated iam roles",
+        "does not exist",
+        "to assume role",
+        "currently in use",
+    ];
     signs.iter().any(|sign| reason.contains(sign)) && !reason.contains("ami-") && !reason.contains("quota")
 }
 

@@ -1,5 +1,8 @@
 //! The Auto Scaling group of a pool.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
 use async_trait::async_trait;
 use futures::try_join;
 use serde_json::{Value, json};
@@ -146,12 +149,19 @@ async fn activities(cloud: &Cloud, name: &str) -> Result<Node> {
 /// Those up to `last_earlier` belong to earlier runs.
 async fn await_size(cloud: &Cloud, resource: &Resource, last_earlier: &str) -> Result<()> {
     let wanted: usize = resource.value(COUNT_FIELD).parse().unwrap_or(0);
+    let (began, next_look_ms) = (Instant::now(), AtomicU64::new(250));
     poll(&format!("{wanted} machines to run"), PATIENCE, || async {
         let instances = machines::instances(cloud).await?;
         let states: Vec<&str> = machines::members(&instances, &resource.name).map(machines::state).collect();
         if states.len() >= wanted {
             return Ok((states.len() == wanted && states.iter().all(|state| *state == "running")).then_some(()));
         }
+        // This read is per group and tightly rate-limited, so it backs off faster than the shared one.
+        let elapsed_ms = began.elapsed().as_millis() as u64;
+        if elapsed_ms < next_look_ms.load(Relaxed) {
+            return Ok(None);
+        }
+        next_look_ms.store(elapsed_ms + elapsed_ms.min(10_000), Relaxed);
         let log = activities(cloud, &resource.name).await?;
         let mut recent = log.items("Activities").iter().take_while(|each| each.text("ActivityId") != last_earlier);
         match recent.find(|each| each.text("StatusCode") == "Failed").map(|each| each.text("StatusMessage")) {

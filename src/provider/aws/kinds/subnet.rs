@@ -41,13 +41,14 @@ impl Kind for Subnet {
             "CidrBlock": resource.value("range"),
             "AvailabilityZone": resource.value("zone"),
         });
-        associate(cloud, resource, &cloud.create_once(resource, &CREATION, params).await?).await
+        let id = cloud.create_once(resource, &CREATION, params).await?;
+        associate(cloud, resource, &id, &["Resource.AlreadyAssociated"]).await
     }
 
     async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> {
         if differs(resource, live, "routeTable") {
             disassociate(cloud, live).await?;
-            associate(cloud, resource, id_of(live)).await?;
+            associate(cloud, resource, id_of(live), &[]).await?;
         }
         cloud.relabel(&[id_of(live)], resource, live).await
     }
@@ -58,10 +59,9 @@ impl Kind for Subnet {
     }
 }
 
-/// Repeating an association succeeds; only one with another table is refused.
-async fn associate(cloud: &Cloud, resource: &Resource, id: &str) -> Result<()> {
+async fn associate(cloud: &Cloud, resource: &Resource, id: &str, accepted: &[&str]) -> Result<()> {
     let params = json!({"SubnetId": id, "RouteTableId": cloud.target(resource, "routeTable")?});
-    cloud.api.ec2("AssociateRouteTable", params, &[]).await
+    cloud.api.ec2("AssociateRouteTable", params, accepted).await
 }
 
 async fn disassociate(cloud: &Cloud, live: &Live) -> Result<()> {
