@@ -68,8 +68,11 @@ async fn marked_store(cloud: &Cloud, tags: &Node) -> Result<Store> {
             .hint("remove it, or choose another cluster name")
     })?;
     let endpoint = cloud.api.transport.endpoint(Service::S3)?;
-    let options =
-        ClientOptions::new().with_allow_http(endpoint.starts_with("http:")).with_timeout(Duration::from_secs(300));
+    let is_plain = endpoint.starts_with("http:");
+    let options = ClientOptions::new()
+        .with_allow_http(is_plain)
+        .with_no_system_certificates(is_plain)
+        .with_timeout(Duration::from_secs(300));
     let objects = AmazonS3Builder::new()
         .with_bucket_name(&name)
         .with_region(cloud.settings.region())

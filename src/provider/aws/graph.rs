@@ -30,7 +30,6 @@ struct Graph<'a> {
 
 pub fn resources(settings: &Aws, blueprint: &Blueprint, inputs: &Inputs) -> Result<Vec<Resource>> {
     let mut graph = Graph { settings, blueprint, inputs, resources: Vec::new() };
-    graph.check_ranges()?;
     graph.network();
     for role in Role::ALL.into_iter().filter(|role| blueprint.groups.iter().any(|group| group.role == *role)) {
         graph.identity(role);
@@ -73,17 +72,6 @@ impl Graph<'_> {
     /// Public addresses work only once it is attached. An existing VPC has its own.
     fn gateway(&self) -> Option<String> {
         self.settings.vpc.is_none().then(|| id(internet_gateway::KIND, self.blueprint.name()))
-    }
-
-    fn check_ranges(&self) -> Result<()> {
-        let range = self.blueprint.node_cidr;
-        if self.settings.vpc.is_none() && range.prefix_len() < 16 {
-            return Err(Error::invalid(format!(
-                "network.nodeCidr: {range} is wider than the /16 that an AWS VPC can be"
-            ))
-            .hint("use a /16, or an existing VPC that has several ranges"));
-        }
-        Ok(())
     }
 
     fn network(&mut self) {
@@ -261,10 +249,5 @@ mod tests {
     fn user_data_over_the_limit_is_refused_with_its_size() {
         assert!(plan("", 16384).is_ok());
         assert!(plan("", 16385).unwrap_err().message.contains("perf-tp-1-master has 16385 bytes"));
-    }
-
-    #[test]
-    fn a_range_wider_than_a_vpc_is_refused() {
-        assert!(plan("network: {nodeCidr: 10.40.0.0/15}", 1).unwrap_err().message.contains("/16"));
     }
 }

@@ -14,6 +14,7 @@ use tokio::sync::Mutex;
 use crate::error::{Error, Result, with_causes};
 
 const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
+const RELOAD: Duration = Duration::from_secs(60);
 
 pub struct Login {
     region: String,
@@ -46,6 +47,8 @@ impl Login {
             let life = expiry.duration_since(SystemTime::now()).unwrap_or_default();
             expiry - RENEWAL_MARGIN.min(life / 2)
         });
+        // A session in a file states no expiry, and whatever wrote it may write the next.
+        let due = due.or_else(|| fresh.session_token().map(|_| SystemTime::now() + RELOAD));
         *current = Some((fresh.clone(), due));
         Ok(fresh)
     }
