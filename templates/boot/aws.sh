@@ -36,10 +36,10 @@ store_put() {
 }
 
 machine_facts() {
-  local id address name=$group
+  local id address ending=
   id=$(aws_metadata instance-id) && address=$(aws_metadata local-ipv4) || return
-  if [[ $role == node ]]; then name+=-${id#i-}; fi
-  printf 'NAME=%s\nADDRESS=%s\n' "$name" "$address"
+  if [[ $role == node ]]; then ending=-${id#i-}; fi
+  printf 'NAME=%s\nADDRESS=%s\n' "$group$ending" "$address"
 }
 
 # Nitro instances number their disks in any order, so there only the serial number tells.

@@ -56,6 +56,10 @@ class Moto:
         config = boto3.session.Config(proxies={})
         return boto3.client(service, REGION, endpoint_url=self.url, config=config, **keys)
 
+    def objects(self, cluster):
+        listing = self.client("s3").list_objects_v2(Bucket=f"scaleout-123456789012-{cluster}")
+        return [each["Key"] for each in listing.get("Contents", [])]
+
     def instances(self):
         reservations = self.client("ec2").describe_instances()["Reservations"]
         found = [each for reservation in reservations for each in reservation["Instances"]]
