@@ -14,6 +14,7 @@ import pytest
 from .driver import ALLOW_DATA_LOSS, TWO_BY_TWO
 
 REGION = "us-west-2"
+MARKED = {"Name": "tag:scaleout-cluster", "Values": ["perf"]}
 DEBIAN = {
     "ami_id": "ami-0d000000000000002",
     "name": "debian-12-amd64-20261201-2",
@@ -76,7 +77,8 @@ class Moto:
             "NatGateways": ec2.describe_nat_gateways,
             "Addresses": ec2.describe_addresses,
             "SecurityGroups": ec2.describe_security_groups,
-            "NetworkInterfaces": ec2.describe_network_interfaces,
+            # moto never frees the interfaces that it makes for nodes and NAT gateways.
+            "NetworkInterfaces": lambda: ec2.describe_network_interfaces(Filters=[MARKED]),
             "Volumes": ec2.describe_volumes,
             "LaunchTemplates": ec2.describe_launch_templates,
             "AutoScalingGroups": self.client("autoscaling").describe_auto_scaling_groups,
@@ -125,7 +127,7 @@ def test_life_cycle(moto, new_operator):
     built = moto.inventory()
     added = {key: built[key] - start[key] for key in built}
     expected = {"Instances": 7, "Vpcs": 1, "Subnets": 3, "Addresses": 6, "Roles": 4, "Buckets": 1}
-    assert expected.items() <= added.items()
+    assert expected.items() <= added.items() and added["NetworkInterfaces"] == 5
     assert "10.40.0.20" in {each["PrivateIpAddress"] for each in moto.instances()}
     assert operator.pending() == {}
     assert list(operator.clusters()) == ["perf"]
