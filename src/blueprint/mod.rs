@@ -19,7 +19,7 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
 pub use firewall::{FirewallRule, Protocol};
-pub use machine_types::{Capacity, capacity};
+pub use machine_types::capacity;
 pub use ranges::{nth, overlap};
 pub use tenants::TenantMap;
 

@@ -26,8 +26,11 @@ pub async fn plan(provider: &dyn Provider, store: Option<&Store>, chosen_id: Opt
         Some(id) if store.is_none() && !ids.contains(id) => return Ok(None),
         Some(id) => id.to_string(),
         None if ids.len() > 1 => {
-            return Err(Error::failed(bulleted("several clusters of this name have resources here, with the IDs", ids))
-                .hint("choose one with --id"));
+            return Err(Error::failed(bulleted(
+                "several clusters of this name have resources here, with the IDs",
+                ids,
+            ))
+            .hint("choose one with --id"));
         }
         None => match ids.first() {
             Some(only) => only.clone(),

@@ -2,6 +2,8 @@
 
 use std::net::Ipv4Addr;
 
+use serde_json::json;
+
 use super::flags::{Flags, Program};
 use super::identity::{Identity, server_name};
 use super::spec::{Content, Unit};
@@ -15,7 +17,7 @@ pub const ETCD_PORT: u16 = 2379;
 const ETCD_PEER_PORT: u16 = 2380;
 /// Nodes live elsewhere, so the controllers for them do too.
 const TP_CONTROLLERS: &str = "*,-nodeipam,-nodelifecycle,-ttl";
-const RP_CONTROLLERS: &str = "serviceaccount,serviceaccount-token,nodelifecycle,ttl,csrsigning,csrapproving,csrcleaner";
+const RP_CONTROLLERS: &str = "serviceaccount,serviceaccount-token,nodelifecycle,ttl";
 
 impl Builder<'_> {
     pub(super) fn control_plane(&mut self) {
@@ -31,6 +33,7 @@ impl Builder<'_> {
         }
         // For the machine's own health checks, and the samples that `collect` asks it for.
         self.credential(Identity::Monitor, &plane.name);
+        self.observer(&plane.name);
     }
 
     fn address(&self) -> Ipv4Addr {
@@ -152,6 +155,9 @@ impl Builder<'_> {
         }
         if self.is_arktos() {
             flags.set("insecure-port", 0).set("service-group-id", 0);
+            flags
+                .set("authorization-mode", "Node,RBAC,ABAC")
+                .set("authorization-policy-file", self.spec.add("discovery.jsonl", Content::Text(discovery_policy())));
             if profile.service_support() {
                 flags.set("enable-admission-plugins", "NodeRestriction,DeploymentNetwork");
             }
@@ -183,6 +189,10 @@ impl Builder<'_> {
         let serving = self.local_server("controllers", Authority::Servers, false);
         let mut flags = Flags::default();
         flags.set("tls-cert-file", &serving).set("tls-private-key-file", &serving);
+        flags.set(
+            "client-ca-file",
+            self.spec.pki("observers-ca", Item::AuthorityCertificate(Authority::Observers(plane.name.clone()))),
+        );
         for flag in ["kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"] {
             flags.set(flag, kubeconfig);
         }
@@ -210,12 +220,11 @@ impl Builder<'_> {
             .set("cluster-name", format!("{}-{}", blueprint.name(), plane.name))
             .set("use-service-account-credentials", true)
             .set("root-ca-file", self.servers_ca())
-            .set("service-account-private-key-file", self.service_account_key(plane))
-            .set("cluster-signing-cert-file", self.clients_ca(&plane.name))
-            .set(
-                "cluster-signing-key-file",
-                self.spec.pki("clients-ca-key", Item::AuthorityKey(Authority::Clients(plane.name.clone()))),
-            );
+            .set("service-account-private-key-file", self.service_account_key(plane));
+        if !self.is_arktos() {
+            let key = self.spec.pki("clients-ca-key", Item::AuthorityKey(Authority::Clients(plane.name.clone())));
+            flags.set("cluster-signing-cert-file", self.clients_ca(&plane.name)).set("cluster-signing-key-file", key);
+        }
         let mut others = Vec::new();
         if plane.role == Role::RpMaster {
             others = self.kubeconfigs(Identity::PodEvictor, blueprint.planes_of(Role::TpMaster));
@@ -274,6 +283,19 @@ impl Builder<'_> {
             ..unit
         });
     }
+}
+
+/// Roles stop at a tenant's edge, so Arktos lets no tenant's pod ask what the server is, and its DNS never starts.
+/// This gives every tenant what stock Kubernetes gives everyone. It matches no resource.
+fn discovery_policy() -> String {
+    let line = |path| {
+        let spec = json!({"group": "system:authenticated", "readonly": true, "nonResourcePath": path});
+        format!(
+            "{}\n",
+            json!({"apiVersion": "abac.authorization.kubernetes.io/v1beta1", "kind": "Policy", "spec": spec})
+        )
+    };
+    ["/version", "/api", "/api/*", "/apis", "/apis/*"].map(line).concat()
 }
 
 /// kube-up's steps for requests in flight, reading and writing.

@@ -28,6 +28,7 @@ const WIRING: &[&str] = &[
     "authentication-kubeconfig",
     "authorization-kubeconfig",
     "authorization-mode",
+    "authorization-policy-file",
     "basic-auth-file",
     "bind-address",
     "bootstrap-kubeconfig",

@@ -16,7 +16,7 @@ pub enum Identity {
     KubeProxy,
     /// May only ask for a node's own certificate.
     Bootstrap,
-    /// A kubelet on a partition that holds no Node object for it, or a hollow node.
+    /// Shared by a pool's Arktos kubelets, or by hollow nodes.
     Kubelet,
     /// A tenant partition's scheduler and controllers, on a resource partition.
     NodeWatcher,
@@ -53,7 +53,8 @@ impl Identity {
     }
 
     pub fn subject(self, is_arktos: bool) -> Subject {
-        let group = (self == Self::Admin).then(|| "system:masters".into());
+        // Kubelets ask by an access review, which Arktos grants to this group alone.
+        let group = (self == Self::Admin || is_arktos && self == Self::KubeletCaller).then(|| "system:masters".into());
         Subject { user: self.user().into(), group, tenant: is_arktos.then(|| "system".into()) }
     }
 }
@@ -75,6 +76,12 @@ impl Builder<'_> {
     pub(super) fn credential(&mut self, identity: Identity, partition: &str) -> String {
         let item = Item::Client(Authority::Clients(partition.into()), identity.subject(self.is_arktos()));
         self.spec.pki(&format!("{}.{partition}", identity.short_name()), item)
+    }
+
+    /// For the metrics and profiles of controllers. No API server trusts its authority, so its group opens nothing else.
+    pub(super) fn observer(&mut self, partition: &str) -> String {
+        let subject = Subject { user: "scaleout:observer".into(), ..Identity::Admin.subject(self.is_arktos()) };
+        self.spec.pki(&format!("observer.{partition}"), Item::Client(Authority::Observers(partition.into()), subject))
     }
 
     pub(super) fn kubeconfig(&mut self, identity: Identity, plane: &ControlPlane) -> String {

@@ -80,8 +80,7 @@ fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
         objects.push(cluster_role(identity.short_name(), rules(granted)));
         objects.push(user_binding(identity, &format!("scaleout:{}", identity.short_name())));
     };
-    let holds_nodes = !is_arktos || plane.role == Role::RpMaster;
-    if holds_nodes {
+    if !is_arktos {
         let requests = "certificates.k8s.io";
         grant(
             Identity::Bootstrap,
@@ -124,7 +123,7 @@ fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
             ],
         );
     }
-    if holds_nodes {
+    if !is_arktos {
         objects.push(binding(
             "certificate-rotation",
             "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient",
@@ -139,7 +138,7 @@ fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
         .filter(|rp| rp.home == plane.name)
         .flat_map(|rp| blueprint.pools_of(&rp.name))
         .any(|pool| pool.hollow_nodes() > 0);
-    if !holds_nodes || holds_hollow_nodes {
+    if is_arktos || holds_hollow_nodes {
         objects.push(user_binding(Identity::Kubelet, "system:node"));
     }
     objects

@@ -18,8 +18,8 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 pub use flags::problems as flag_problems;
-pub use identity::{Identity, server_name};
-pub use node::{HOLLOW_LABEL, PARTITION_LABEL, POOL_LABEL, PROBE_IMAGE};
+pub use identity::Identity;
+pub use node::{HOLLOW_LABEL, PARTITION_LABEL, PROBE_IMAGE};
 pub use prometheus::PORT as PROMETHEUS_PORT;
 pub use proxy::{ANSWER_HEADER, PARTITION_PREFIX};
 pub use spec::{Artifact, Content, Spec, Unit, VARIABLE};

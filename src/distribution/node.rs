@@ -35,14 +35,17 @@ impl Builder<'_> {
             return Ok(());
         }
         self.runtime();
-        let bootstrap = self.kubeconfig(Identity::Bootstrap, home);
         let mut flags = Flags::default();
-        flags
-            .set("bootstrap-kubeconfig", &bootstrap)
-            .set("kubeconfig", "/var/lib/kubelet/kubeconfig")
-            .set("node-labels", self.node_labels(&[]));
+        // Arktos approves no request for a node's own certificate: its access reviews lose the user's tenant.
+        let first = self.kubeconfig(if self.is_arktos() { Identity::Kubelet } else { Identity::Bootstrap }, home);
+        if self.is_arktos() {
+            flags.set("kubeconfig", &first);
+        } else {
+            flags.set("bootstrap-kubeconfig", &first).set("kubeconfig", "/var/lib/kubelet/kubeconfig");
+        }
+        flags.set("node-labels", self.node_labels(&[]));
         self.set_taints(&mut flags);
-        self.kubelet(flags, &bootstrap, home, rp.node_range);
+        self.kubelet(flags, &first, home, rp.node_range);
         self.kube_proxy(home);
         Ok(())
     }
@@ -150,7 +153,7 @@ impl Builder<'_> {
             "clusterDomain": profile.dns_domain(),
             "readOnlyPort": 0,
             "resolvConf": "/run/scaleout/resolv.conf",
-            "rotateCertificates": self.group.role == Role::Node,
+            "rotateCertificates": !self.is_arktos(),
             "tlsCertFile": "/run/scaleout/kubelet.pem",
             "tlsPrivateKeyFile": "/run/scaleout/kubelet.pem",
         });

@@ -18,21 +18,22 @@ impl Builder<'_> {
         }
         let mut jobs = Vec::new();
         for plane in &blueprint.planes {
-            let credential = self.credential(Identity::Monitor, &plane.name);
-            let mut components =
-                vec![("kube-apiserver", API_PORT), ("kube-controller-manager", CONTROLLER_MANAGER_PORT)];
-            components.extend((plane.role == Role::TpMaster).then_some(("kube-scheduler", SCHEDULER_PORT)));
-            let targets = components.iter().map(|(component, port)| {
-                let addresses: Vec<String> =
+            let (monitor, observer) = (self.credential(Identity::Monitor, &plane.name), self.observer(&plane.name));
+            let mut components = vec![
+                ("kube-apiserver", API_PORT, &monitor),
+                ("kube-controller-manager", CONTROLLER_MANAGER_PORT, &observer),
+            ];
+            components.extend((plane.role == Role::TpMaster).then_some(("kube-scheduler", SCHEDULER_PORT, &observer)));
+            for (component, port, credential) in components {
+                let targets: Vec<String> =
                     plane.replicas.iter().map(|(_, address)| format!("{address}:{port}")).collect();
-                json!({"targets": addresses, "labels": {"partition": plane.name, "component": component}})
-            });
-            jobs.push(json!({
-                "job_name": plane.name,
-                "scheme": "https",
-                "tls_config": {"ca_file": self.servers_ca(), "cert_file": credential, "key_file": credential},
-                "static_configs": targets.collect::<Vec<_>>(),
-            }));
+                jobs.push(json!({
+                    "job_name": format!("{}/{component}", plane.name),
+                    "scheme": "https",
+                    "tls_config": {"ca_file": self.servers_ca(), "cert_file": credential, "key_file": credential},
+                    "static_configs": [{"targets": targets, "labels": {"partition": plane.name, "component": component}}],
+                }));
+            }
         }
         self.spec.packages.extend(["prometheus", "busybox-static"]);
         let config = json!({"global": {"scrape_interval": "15s"}, "scrape_configs": jobs});

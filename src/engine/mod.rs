@@ -9,5 +9,5 @@ mod tests;
 
 pub use diff::{Action, Change, Difference, diff, sort};
 pub use execute::{Driver, Event, execute};
-pub use resource::{Field, Live, OnChange, Resource};
+pub use resource::{Live, OnChange, Resource};
 pub use retry::{poll, retry, retry_for};

@@ -29,7 +29,8 @@ impl Secrets {
         let mut wanted = vec![Authority::Servers, Authority::Kubelets];
         for partition in partitions {
             wanted.extend(
-                [Authority::Clients, Authority::Etcd, Authority::Aggregator].map(|kind| kind(partition.into())),
+                [Authority::Clients, Authority::Etcd, Authority::Aggregator, Authority::Observers]
+                    .map(|kind| kind(partition.into())),
             );
             if !self.service_account_keys.contains_key(partition) {
                 self.service_account_keys.insert(partition.into(), new_key()?.serialize_pem());

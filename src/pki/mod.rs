@@ -24,6 +24,8 @@ pub enum Authority {
     Clients(String),
     Etcd(String),
     Aggregator(String),
+    /// Trusted by the controller manager and the scheduler alone.
+    Observers(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -75,6 +77,7 @@ impl fmt::Display for Authority {
             Self::Servers => f.write_str("servers"),
             Self::Kubelets => f.write_str("kubelets"),
             Self::Clients(partition) => write!(f, "{partition}/clients"),
+            Self::Observers(partition) => write!(f, "{partition}/observers"),
             Self::Etcd(partition) => write!(f, "{partition}/etcd"),
             Self::Aggregator(partition) => write!(f, "{partition}/aggregator"),
         }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::blueprint::{API_PORT, ControlPlane};
 use crate::cluster::Cluster;
 use crate::cluster::fleet::View;
-use crate::distribution::{PARTITION_LABEL, POOL_LABEL, health_path, mizar};
+use crate::distribution::{health_path, mizar};
 use crate::error::{Error, Result};
 use crate::kube::{Api, Object, ObjectSet, Reference};
 
@@ -56,9 +56,6 @@ pub struct Contents {
 #[derive(Clone, Default)]
 pub struct Node {
     pub name: String,
-    pub address: String,
-    pub partition: String,
-    pub pool: String,
     /// Why it is not Ready.
     pub trouble: Option<String>,
 }
@@ -155,12 +152,8 @@ pub async fn warnings(api: &Api) -> Result<Vec<Value>> {
 }
 
 fn node(node: Value) -> Node {
-    let internal = node.items("/status/addresses").iter().find(|address| address["type"] == "InternalIP");
     Node {
         name: node.name().into(),
-        address: internal.map(|address| address.text("/address").into()).unwrap_or_default(),
-        partition: node.label(PARTITION_LABEL).into(),
-        pool: node.label(POOL_LABEL).into(),
         trouble: (!node.is_ready()).then(|| node.condition("Ready").text("/message").into()),
     }
 }

@@ -23,7 +23,8 @@ sample() {
 for entry in etcd:2379 kube-apiserver:6443 kube-controller-manager:10257 kube-scheduler:10259; do
   name=${entry%:*} base=https://127.0.0.1:${entry#*:}
   grep -q " $name.service$" "$applied" || continue
-  access=("$pki/servers-ca.pem" "$pki"/monitor.*.pem)
+  access=("$pki/servers-ca.pem" "$pki"/observer.*.pem)
+  [[ $name != kube-apiserver ]] || access=("$pki/servers-ca.pem" "$pki"/monitor.*.pem)
   [[ $name != etcd ]] || access=("$pki/etcd-ca.pem" "$pki/etcd-client.pem")
   sample "$name.metrics" "$base/metrics" "${access[@]}" &
   sample "$name.heap.pprof" "$base/debug/pprof/heap" "${access[@]}" &

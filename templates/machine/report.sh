@@ -44,8 +44,10 @@ for entry in "${health[@]}"; do
   [[ -n ${started[$name]-} ]] || continue
   stamp=/run/scaleout-healthy-$name-${started[$name]}
   [[ -e $stamp ]] && ((${uptime%.*} - $(<"$stamp") < 15)) && continue
+  identity=observer
+  [[ $name != kube-apiserver ]] || identity=monitor
   if answer=$(curl --silent --show-error --fail-with-body --max-time 5 --cacert /etc/scaleout/pki/servers-ca.pem \
-    --cert /etc/scaleout/pki/monitor.*.pem "${entry#* }" 2>&1); then
+    --cert /etc/scaleout/pki/"$identity".*.pem "${entry#* }" 2>&1); then
     echo "${uptime%.*}" >"$stamp"
   else
     echo "unhealthy $name $(echo "$answer" | grep -v '^\[+\]' | head -3 | tr '\n' ' ')"

@@ -4,7 +4,6 @@
 //! host reaches masters and the proxy by "public" addresses, from a range that no one else has.
 
 use std::net::Ipv4Addr;
-use std::path::Path;
 use std::time::Duration;
 
 use ipnet::Ipv4Net;
@@ -179,6 +178,9 @@ pub async fn stop(folder: &Folder) -> Result<()> {
     process::kill(folder).await?;
     let Some(link) = folder.mark().map(|mark| host_link(&mark)) else { return Ok(()) };
     // The kernel clears a dead namespace in its own time.
-    let is_gone = || async { Ok((!Path::new("/sys/class/net").join(&link).exists()).then_some(())) };
+    let is_gone = || async {
+        Ok((!std::fs::read_to_string("/proc/self/net/dev").is_ok_and(|links| links.contains(&format!("{link}:"))))
+            .then_some(()))
+    };
     poll(&format!("the link {link} to go"), Duration::from_secs(60), is_gone).await
 }

@@ -43,10 +43,7 @@ pub async fn spawn(folder: &Folder, unshare: &[&str], script: &str, variables: &
     let lock = home::lock_file(folder.join("lock")).await?;
     let log = File::create(folder.join("log")).context(&starting)?;
     let mut command = Command::new("setsid");
-    command.args(["bash", "-c", DETACH, "bash"])
-        .args(unshare)
-        .arg("bash")
-        .arg(folder.join("start.sh"));
+    command.args(["bash", "-c", DETACH, "bash"]).args(unshare).arg("bash").arg(folder.join("start.sh"));
     command
         .env_clear()
         .env("PATH", programs::search_path())
