@@ -17,11 +17,13 @@ class Scaleout:
         self.folder = Path(folder)
         self.home = self.folder / "home"
         self.env = {**os.environ, "SCALEOUT_HOME": str(self.home)}
+        # Words before the binary's path, such as a command that enters a namespace.
+        self.prefix = []
 
     def run(self, *arguments, status=0, stdin="", timeout=600):
         """`status=None` accepts any exit code but a panic's."""
         result = subprocess.run(
-            [BINARY, *map(str, arguments)],
+            [*self.prefix, BINARY, *map(str, arguments)],
             cwd=self.folder,
             env=self.env,
             input=stdin,
@@ -38,7 +40,7 @@ class Scaleout:
     __call__ = run
 
     def start(self, *arguments):
-        command = [BINARY, *map(str, arguments)]
+        command = [*self.prefix, BINARY, *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
         return subprocess.Popen(command, cwd=self.folder, env=self.env, text=True, **pipes)
 

@@ -1,0 +1,117 @@
+"""A live local cluster, driven as a user would: by scaleout and by plain kubectl."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from ..support.cli import Scaleout
+from .host import wait_for
+
+IDLE_IMAGE = "scaleout.local/pause:1"
+
+
+def release_of(distribution):
+    if distribution == "arktos":
+        return {"distribution": "arktos", "source": os.environ["SCALEOUT_TEST_ARKTOS"]}
+    return {"distribution": "kubernetes"}
+
+
+class Cluster(Scaleout):
+    def __init__(self, folder, host, profile):
+        super().__init__(folder)
+        self.host, self.profile = host, profile
+        self.is_arktos = profile["release"]["distribution"] == "arktos"
+        self.write(profile)
+        # Outside the host, which has no way to a package archive.
+        prepared = self.json("prepare", timeout=1200)
+        self.files = {name: Path(path) for name, path in prepared["files"].items()}
+        self.kubectl_path = self.files["kube-apiserver"].with_name("kubectl")
+        self.prefix = host.prefix
+
+    def edit(self, changes):
+        """Sets fields by dotted path; None removes one."""
+        for path, value in changes.items():
+            *parents, last = path.split(".")
+            section = self.profile
+            for key in parents:
+                section = section.setdefault(key, {})
+            section.pop(last) if value is None else section.update({last: value})
+        self.write(self.profile)
+
+    def up(self, *arguments, **options):
+        return self.json("up", "--yes", *arguments, timeout=1200, **options)
+
+    def verify_fails(self, *arguments, wait=5):
+        verdict = self.json("verify", "--timeout", wait, *arguments, status=3)
+        assert not verdict["ok"]
+        return verdict
+
+    def pending(self):
+        return {r["id"]: r for r in self.json("plan")["resources"] if r["action"] != "keep"}
+
+    def machines(self):
+        return {machine["name"]: machine for machine in self.json("status")["machines"]}
+
+    def on(self, machine, script, **options):
+        return self.run("ssh", machine, "--", "bash", "-c", script, **options).stdout
+
+    def unit_starts(self):
+        """When each unit of each machine last started."""
+        script = (
+            "for unit in $(awk '$1 == \"unit\" { print $3 }' /var/lib/scaleout-agent/applied); do "
+            "echo $unit $(systemctl show --value -p InvocationID $unit); done"
+        )
+        lines = ((m, line.split()) for m in self.machines() for line in self.on(m, script).splitlines())
+        return {(machine, words[0]): words[1:] for machine, words in lines}
+
+    def cut_power(self, machine):
+        """Kills the machine's init, as a power cut would."""
+        for pid, command in self.host.processes().items():
+            if command.startswith("systemd-nspawn") and f"--machine {machine} " in command:
+                self.host.shell(f"kill -9 $(ps -o pid= --ppid {pid})")
+        wait_for(lambda: not self.machines()[machine]["running"], f"{machine} to be off")
+
+    def kubectl(self, target, *arguments, stdin=None, check=True):
+        """`target` is a partition, `proxy`, or `--tenant=NAME`."""
+        kubeconfig = self.run("kubeconfig", target).stdout.strip()
+        command = [self.kubectl_path, "--kubeconfig", kubeconfig, "--request-timeout=30s", *arguments]
+        options = {"env": {**self.env, "HOME": str(self.folder)}, "capture_output": True, "text": True}
+        result = subprocess.run([*self.prefix, *command], input=stdin, check=False, **options)
+        assert not check or result.returncode == 0, result.stderr
+        return result
+
+    def get(self, target, *arguments):
+        return json.loads(self.kubectl(target, "get", *arguments, "-o", "json").stdout)
+
+    def create(self, target, *objects):
+        text = yaml.safe_dump_all(objects)
+        self.kubectl(target, "create", "--validate=false", "-f", "-", stdin=text)
+
+    def run_pod(self, target, name, **spec):
+        self.create(target, pod(name, **spec))
+        return wait_for(lambda: self.running(target, name), f"pod {name} to run")
+
+    def running(self, target, name):
+        found = self.get(target, "pod", name)
+        return found if found["status"]["phase"] == "Running" else None
+
+
+def pod(name, namespace="default", image=IDLE_IMAGE, **spec):
+    spec = {"containers": [{"name": "main", "image": image}], "terminationGracePeriodSeconds": 1, **spec}
+    metadata = {"name": name, "namespace": namespace}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def causes(verdict):
+    return [finding["cause"] for finding in verdict["findings"]]
+
+
+def checks(verdict, check_id):
+    return [check for check in verdict["checks"] if check["id"] == check_id]
+
+
+def statuses(verdict, check_id):
+    return [check["status"] for check in checks(verdict, check_id)]
