@@ -108,8 +108,7 @@ follow() {
     fi
     answer_request
     report
-    # Quick while `up` is likely to be waiting.
-    sleep $((failures > 0 ? 10 : SECONDS < 60 ? 1 : interval))
+    if ((failures > 0)); then sleep 10; elif [[ -s $home/applied ]]; then sleep "$interval"; else sleep 1; fi
   done
 }
 

@@ -55,8 +55,8 @@ ensure_rule() {
 
 write_cni() {
   mkdir -p /etc/cni/net.d
-  printf '%s\n' "$2" >/etc/cni/next
-  mv /etc/cni/next "/etc/cni/net.d/$1"
+  # In place: containerd reloads on a write, and overlooks a file that is moved in.
+  printf '%s\n' "$2" >"/etc/cni/net.d/$1"
   sha256sum "/etc/cni/net.d/$1" >/var/lib/scaleout-agent/cni.sums
 }
 

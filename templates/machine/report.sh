@@ -28,7 +28,7 @@ describe() {
   [[ $state != active/running ]] || started[$name]=${property[ActiveEnterTimestampMonotonic]}
   ((restarts < 2 || age > 20 || age < 0)) || [[ $state != active/* ]] || state=active/flapping
   echo "unit $name $state $restarts"
-  [[ $state == active/running || $state == active/exited ]] ||
+  [[ $state == active/running || $state == active/exited ]] || [[ $state == activating/* && $restarts == 0 && $state != */auto-restart ]] ||
     journalctl --quiet --output cat --lines 200 --unit "$name" | grep -Ev '^(\s|$|goroutine )' | tail -12 | cut -c-400 | sed "s/^/log $name /"
 }
 while IFS='=' read -r key value; do
