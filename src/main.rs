@@ -8,6 +8,8 @@ mod digest;
 mod distribution;
 mod engine;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod home;
 mod kube;
 mod pki;
@@ -17,6 +19,8 @@ mod provider;
 mod release;
 mod state;
 mod template;
+#[cfg(test)]
+mod testing;
 mod verify;
 
 fn main() -> std::process::ExitCode {

@@ -9,7 +9,7 @@ mod machine_types;
 mod ranges;
 mod tenants;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 mod warnings;
 
 use std::collections::BTreeMap;

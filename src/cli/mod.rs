@@ -14,10 +14,12 @@ mod prepare;
 mod progress;
 mod render;
 mod review;
-mod saved_plan;
+pub mod saved_plan;
 mod ssh;
 mod status;
 mod target;
+#[cfg(test)]
+mod tests;
 mod tunnel;
 mod unlock;
 mod up;

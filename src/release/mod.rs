@@ -2,7 +2,7 @@
 
 mod conda;
 mod download;
-mod unpack;
+pub mod unpack;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -2,6 +2,8 @@
 
 mod lock;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

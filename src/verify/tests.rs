@@ -1,1 +1,193 @@
+//! Causes that no local machine can be made to have, produced in a snapshot.
 
+use std::sync::Arc;
+
+use chrono::{Duration, Utc};
+use serde_json::{Value, json};
+
+use super::diagnosis::{Cause, Finding, findings};
+use super::probe_results::{self, Outcome};
+use super::snapshot::{Contents, Node, PlaneView, Replica, Snapshot};
+use super::{machines, partitions, pods};
+use crate::blueprint::{Blueprint, Role};
+use crate::bundle::report::Report;
+use crate::cluster::fleet::View;
+use crate::provider::Machine;
+use crate::testing::blueprint;
+
+const NODE: &str = "demo-rp-1-default-1";
+
+fn two_by_two() -> Blueprint {
+    blueprint("release: {distribution: arktos}\ntenantPartitions: {count: 2}\nresourcePartitions: {count: 2}")
+}
+
+fn pod(name: &str, label: &str, status: Value) -> Value {
+    let metadata = json!({"name": name, "tenant": "system", "namespace": "kube-system", "uid": name, "labels": {"k8s-app": label}});
+    json!({"metadata": metadata, "spec": {"nodeName": NODE}, "status": status})
+}
+
+fn ready() -> Value {
+    json!({"phase": "Running", "podIP": "10.64.0.2", "conditions": [{"type": "Ready", "status": "True"}]})
+}
+
+fn report(more: &str, clock_error: i64) -> Report {
+    Report::parse(
+        &format!("stage running\nunit kubelet active/running 0\n{more}\ntime {}", Utc::now().timestamp() + clock_error),
+        Utc::now(),
+    )
+}
+
+fn healthy(plan: &Blueprint) -> Snapshot {
+    let mut view = View::default();
+    for group in &plan.groups {
+        for name in group.fixed_names() {
+            view.reports.insert(name.clone(), report("", 0));
+            view.machines.push(Machine {
+                name,
+                group: group.name.clone(),
+                address: group.address,
+                public_address: None,
+                running: true,
+                handle: String::new(),
+            });
+        }
+    }
+    let planes = plan.planes.iter().map(|plane| {
+        let contents = match plane.role {
+            Role::TpMaster => Contents {
+                api_service_ip: plan.tp(&plane.name).unwrap().api_service_ip().to_string(),
+                networks: vec![
+                    json!({"metadata": {"name": "default", "tenant": "system"}, "status": {"phase": "Ready"}}),
+                ],
+                pods: vec![pod("coredns", "kube-dns-default", ready())],
+                ..Contents::default()
+            },
+            _ => Contents {
+                nodes: vec![Node { name: format!("demo-{}-default-1", plane.name), trouble: None }],
+                ..Contents::default()
+            },
+        };
+        let replica = Replica {
+            machine: plane.replicas[0].0.clone(),
+            url: Some(String::new()),
+            trouble: None,
+            certificate_expiry: Some(Utc::now() + Duration::days(700)),
+        };
+        (plane.name.clone(), PlaneView { replicas: vec![replica], contents: Ok(contents) })
+    });
+    Snapshot { now: Utc::now(), fleet: Arc::new(view), planes: planes.collect() }
+}
+
+fn diagnose(harm: impl FnOnce(&mut Snapshot)) -> Vec<Finding> {
+    let plan = two_by_two();
+    let mut snapshot = healthy(&plan);
+    harm(&mut snapshot);
+    findings(&[machines::checks(&plan, &snapshot), partitions::checks(&plan, &snapshot)].concat())
+}
+
+fn only(findings: Vec<Finding>, cause: Cause) -> Finding {
+    assert_eq!(findings.iter().map(|finding| finding.cause).collect::<Vec<_>>(), [cause]);
+    findings.into_iter().next().unwrap()
+}
+
+fn tp_2(snapshot: &mut Snapshot) -> &mut Contents {
+    snapshot.planes.get_mut("tp-2").unwrap().contents.as_mut().unwrap()
+}
+
+fn tell(snapshot: &mut Snapshot, report: Report) {
+    Arc::get_mut(&mut snapshot.fleet).unwrap().reports.insert(NODE.into(), report);
+}
+
+fn strand_eight_pods(snapshot: &mut Snapshot) {
+    let creating =
+        json!({"phase": "Pending", "containerStatuses": [{"state": {"waiting": {"reason": "ContainerCreating"}}}]});
+    let contents = tp_2(snapshot);
+    contents.pods =
+        (0..8).map(|number| pod(&format!("stuck-{number}"), "kube-dns-default", creating.clone())).collect();
+    contents.pods.push(pod("on-host-network", "", ready()));
+    contents.events = vec![
+        json!({"involvedObject": {"uid": "stuck-0"}, "reason": "FailedCreatePodSandBox", "message": "no interface"}),
+    ];
+}
+
+#[test]
+fn a_healthy_cluster_has_no_finding() {
+    assert!(diagnose(|_| {}).is_empty());
+}
+
+#[test]
+fn eight_stuck_pods_on_ready_nodes_are_one_finding() {
+    let finding = only(diagnose(strand_eight_pods), Cause::PodNetworkDown);
+    assert_eq!((finding.details.len(), finding.partitions), (8, vec!["tp-2".to_string()]));
+    assert_eq!(finding.evidence, ["FailedCreatePodSandBox: no interface"]);
+    assert_eq!(finding.next, format!("scaleout logs {NODE} --unit kubelet"));
+}
+
+#[test]
+fn a_missing_network_explains_them() {
+    let findings = diagnose(|snapshot| {
+        strand_eight_pods(snapshot);
+        tp_2(snapshot).networks.clear();
+    });
+    assert_eq!(only(findings, Cause::MissingNetwork).symptoms.len(), 8);
+}
+
+#[test]
+fn an_absent_dns_pod_fails() {
+    assert_eq!(
+        only(diagnose(|snapshot| tp_2(snapshot).pods.clear()), Cause::DnsNotReady).details,
+        ["tp-2: tenant system has no DNS pod"]
+    );
+}
+
+#[test]
+fn a_certificate_near_expiry_is_named() {
+    let findings = diagnose(|snapshot| {
+        snapshot.planes.get_mut("rp-1").unwrap().replicas[0].certificate_expiry = Some(Utc::now() + Duration::days(9))
+    });
+    assert_eq!(only(findings, Cause::CertificateExpiry).next, "scaleout up --renew-certificates");
+}
+
+#[test]
+fn a_skewed_clock_is_named() {
+    let finding = only(diagnose(|snapshot| tell(snapshot, report("", -600))), Cause::ClockSkew);
+    assert!(
+        finding.details[0].starts_with(&format!("rp-1: the clock of {NODE} is 60"))
+            && finding.details[0].ends_with("behind")
+    );
+}
+
+#[test]
+fn a_crashing_unit_fails_with_its_log_although_its_node_is_ready() {
+    let crashing = report("unit docker activating/auto-restart 7\nlog docker mountpoint for cpu not found", 0);
+    assert_eq!(
+        only(diagnose(|snapshot| tell(snapshot, crashing)), Cause::CrashLoop).evidence,
+        ["mountpoint for cpu not found"]
+    );
+}
+
+#[test]
+fn a_restart_between_two_good_looks_fails() {
+    let plan = two_by_two();
+    let mut later = healthy(&plan);
+    tell(&mut later, report("unit docker active/running 1", 0));
+    assert!(machines::stability(&healthy(&plan), &later).failed());
+    assert!(!machines::stability(&later, &later).failed());
+}
+
+#[test]
+fn another_partitions_api_address_names_the_release_that_fixes_it() {
+    let plan = two_by_two();
+    let message = "api=failed certificate mismatch\ndns=ok 10.1.3.3\nhost=ok 10.0.0.1\npeer=ok";
+    let client = pod("client", "", json!({"containerStatuses": [{"state": {"terminated": {"message": message}}}]}));
+    let setting = pods::Setting { events: &[], has_ready_nodes: true, master: "" };
+    let checks = probe_results::plan(&plan, &plan.tps[1])[0].judge(
+        &plan,
+        &Outcome::Seen(pod("server", "", ready())),
+        &Outcome::Seen(client),
+        Some("rp-2"),
+        &setting,
+    );
+    let finding = only(findings(&checks), Cause::WrongServiceHost);
+    assert!(finding.summary.contains("v1.0") && finding.details[0].contains("the API address of tp-1"));
+}

@@ -130,13 +130,5 @@ fn the_manual_holds_the_current_table() {
             table += &format!("| {}{cloud} | {} |\n", names.join(", "), row.detail);
         }
     }
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/kube-up.md");
-    let page = std::fs::read_to_string(path).unwrap();
-    let (before, rest) = page.split_once("<!-- generated -->\n").unwrap();
-    let current = format!("{before}<!-- generated -->\n{table}\n{}", &rest[rest.find("<!-- end -->").unwrap()..]);
-    if std::env::var_os("SCALEOUT_UPDATE_DOCS").is_some_and(|value| value == "1") {
-        std::fs::write(path, current).unwrap();
-    } else {
-        assert!(page == current, "docs/kube-up.md is stale; run SCALEOUT_UPDATE_DOCS=1 cargo test");
-    }
+    crate::testing::assert_page_is_current("kube-up.md", &table);
 }
