@@ -176,7 +176,10 @@ def test_a_deleted_service_account_gets_its_grants_back(cloud, operator):
 
 def test_viewers_of_the_project_cannot_read_the_keys(cloud, operator):
     seen = []
-    policy = lambda: seen.append(json.dumps(cloud.buckets.of_cluster("perf").policy))
+
+    def policy():
+        return seen.append(json.dumps(cloud.buckets.of_cluster("perf").policy))
+
     cloud.inject("create object", times=math.inf, action=policy)
     operator.up()
     assert seen and not any("projectViewer" in each for each in seen)

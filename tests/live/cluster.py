@@ -28,7 +28,8 @@ class Cluster(Scaleout):
         # Outside the host, which has no way to a package archive.
         prepared = self.json("prepare", timeout=1200)
         self.files = {name: Path(path) for name, path in prepared["files"].items()}
-        self.kubectl_path = self.files["kube-apiserver"].with_name("kubectl")
+        own = self.files["kube-apiserver"].with_name("kubectl")
+        self.kubectl_path = own if own.exists() else "kubectl"
         self.prefix = host.prefix
 
     def edit(self, changes):
@@ -42,7 +43,7 @@ class Cluster(Scaleout):
         self.write(self.profile)
 
     def up(self, *arguments, **options):
-        return self.json("up", "--yes", *arguments, timeout=1200, **options)
+        return self.json("up", "--yes", "--timeout", 600, *arguments, timeout=1500, **options)
 
     def verify_fails(self, *arguments, wait=5):
         verdict = self.json("verify", "--timeout", wait, *arguments, status=3)
@@ -64,7 +65,9 @@ class Cluster(Scaleout):
             "for unit in $(awk '$1 == \"unit\" { print $3 }' /var/lib/scaleout-agent/applied); do "
             "echo $unit $(systemctl show --value -p InvocationID $unit); done"
         )
-        lines = ((m, line.split()) for m in self.machines() for line in self.on(m, script).splitlines())
+        lines = (
+            (m, line.split()) for m in self.machines() for line in self.on(m, script).splitlines()
+        )
         return {(machine, words[0]): words[1:] for machine, words in lines}
 
     def cut_power(self, machine):
@@ -77,8 +80,18 @@ class Cluster(Scaleout):
     def kubectl(self, target, *arguments, stdin=None, check=True):
         """`target` is a partition, `proxy`, or `--tenant=NAME`."""
         kubeconfig = self.run("kubeconfig", target).stdout.strip()
-        command = [self.kubectl_path, "--kubeconfig", kubeconfig, "--request-timeout=30s", *arguments]
-        options = {"env": {**self.env, "HOME": str(self.folder)}, "capture_output": True, "text": True}
+        command = [
+            self.kubectl_path,
+            "--kubeconfig",
+            kubeconfig,
+            "--request-timeout=30s",
+            *arguments,
+        ]
+        options = {
+            "env": {**self.env, "HOME": str(self.folder)},
+            "capture_output": True,
+            "text": True,
+        }
         result = subprocess.run([*self.prefix, *command], input=stdin, check=False, **options)
         assert not check or result.returncode == 0, result.stderr
         return result
@@ -100,7 +113,11 @@ class Cluster(Scaleout):
 
 
 def pod(name, namespace="default", image=IDLE_IMAGE, **spec):
-    spec = {"containers": [{"name": "main", "image": image}], "terminationGracePeriodSeconds": 1, **spec}
+    spec = {
+        "containers": [{"name": "main", "image": image}],
+        "terminationGracePeriodSeconds": 1,
+        **spec,
+    }
     metadata = {"name": name, "namespace": namespace}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 

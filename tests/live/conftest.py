@@ -27,6 +27,8 @@ def new_cluster(host, tmp_path_factory):
         cluster.run("down", "--yes")
 
 
-@pytest.fixture(scope="module", params=["kubernetes", pytest.param("arktos", marks=pytest.mark.arktos)])
+@pytest.fixture(
+    scope="module", params=["kubernetes", pytest.param("arktos", marks=pytest.mark.arktos)]
+)
 def distribution(request):
     return request.param

@@ -35,7 +35,9 @@ class Host:
         lines = self.shell("exec ps -eo pid=,stat=,args=").splitlines()
         listed = [line.split(None, 2) for line in lines]
         own = ("ps -eo", "sleep 3600", "bash -c ip link set lo")
-        return {pid: args for pid, stat, args in listed if stat[0] != "Z" and not args.startswith(own)}
+        return {
+            pid: args for pid, stat, args in listed if stat[0] != "Z" and not args.startswith(own)
+        }
 
     def cut_power(self):
         self.shell(f"kill -9 {' '.join(self.processes())} 2>/dev/null; true")

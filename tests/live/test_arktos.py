@@ -28,7 +28,10 @@ def names(listing):
 
 
 def test_all_four_pairs_verify(cluster):
-    hosts = [(c["partition"], c["resourcePartition"], c["detail"]) for c in checks(cluster.verdict, "probe-service-host")]
+    hosts = [
+        (c["partition"], c["resourcePartition"], c["detail"])
+        for c in checks(cluster.verdict, "probe-service-host")
+    ]
     assert hosts == [(f"tp-{t}", f"rp-{r}", f"10.{t - 1}.0.1") for t in (1, 2) for r in (1, 2)]
     skipped = {check["id"] for check in cluster.verdict["checks"] if check["status"] != "pass"}
     assert skipped == (set() if cluster.has_services else {"probe-dns"})
@@ -46,7 +49,12 @@ def test_tenants_land_on_their_partitions_through_the_proxy_and_run_pods(cluster
     refused = cluster.kubectl("--tenant=acme", "get", "pods", "--tenant", "system", check=False)
     assert "Forbidden" in refused.stderr
     status = cluster.json("status")
-    assert [partition.get("tenant") for partition in status["partitions"]] == ["acme", "zeta", None, None]
+    assert [partition.get("tenant") for partition in status["partitions"]] == [
+        "acme",
+        "zeta",
+        None,
+        None,
+    ]
 
 
 def test_a_tenant_made_by_hand_gets_its_network(cluster):
@@ -79,19 +87,26 @@ def test_a_scheduler_that_sees_no_resource_partition_is_named(cluster):
     cluster.on("tp-2-master", f"{hide}; {restart}")
     verdict = cluster.verify_fails(wait=20)
     cluster.on("tp-2-master", f"rm -r {unit}.d; {restart}")
-    assert [(f["cause"], f["partitions"]) for f in verdict["findings"]] == [("no-resource-partition", ["tp-2"])]
+    assert [(f["cause"], f["partitions"]) for f in verdict["findings"]] == [
+        ("no-resource-partition", ["tp-2"])
+    ]
 
 
 def test_three_hundred_hollow_nodes(cluster):
     if not cluster.has_services:
         pytest.skip("the same with service support off")
     cluster.edit({"resourcePartitions.pools": {"default": {}, "hollow": {"hollowNodes": 150}}})
-    verdict = cluster.up("--timeout", 600)
+    verdict = cluster.up()
     assert [c["detail"] for c in checks(verdict, "nodes")] == ["151 Ready, 150 of them hollow"] * 2
     assert statuses(verdict, "hollow-scheduled") == ["pass"] * 4
     assert statuses(verdict, "hollow-traffic") == ["skip"] * 4
     nodes = cluster.get("rp-2", "nodes", "-l", "scaleout.io/hollow")["items"]
-    found = {a["address"] for node in nodes for a in node["status"]["addresses"] if a["type"] == "InternalIP"}
+    found = {
+        a["address"]
+        for node in nodes
+        for a in node["status"]["addresses"]
+        if a["type"] == "InternalIP"
+    }
     assert found == {f"10.65.1.{number}" for number in range(2, 152)}
     cluster.edit({"resourcePartitions.pools": None})
     assert cluster.up()["ok"]

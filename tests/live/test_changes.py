@@ -28,7 +28,12 @@ def cluster(new_cluster, distribution):
 def life_of_witness(cluster):
     found = cluster.get("tp-1", "pod", "witness")
     (container,) = found["status"]["containerStatuses"]
-    return found["metadata"]["uid"], found["status"]["podIP"], container["containerID"], container["state"]
+    return (
+        found["metadata"]["uid"],
+        found["status"]["podIP"],
+        container["containerID"],
+        container["state"],
+    )
 
 
 def addresses(cluster):
@@ -72,7 +77,10 @@ def test_a_swapped_binary_and_a_flag_restart_only_their_units(cluster):
     with own.open("ab") as file:
         file.write(b"a local build")
     awkward = 'a "b" $NAME %n \\x ; c'
-    components = {"scheduler": {"binary": own.name}, "controllerManager": {"flags": {"cluster-name": awkward}}}
+    components = {
+        "scheduler": {"binary": own.name},
+        "controllerManager": {"flags": {"cluster-name": awkward}},
+    }
     cluster.edit({"tenantPartitions.overrides": {"tp-2": {"components": components}}})
     units = ["kube-controller-manager", "kube-scheduler"]
     promised = {r["id"]: r["restarts"] for r in cluster.pending().values() if r["restarts"]}
@@ -81,10 +89,16 @@ def test_a_swapped_binary_and_a_flag_restart_only_their_units(cluster):
     cluster.run("plan", "--out", "reviewed.plan")
     assert cluster.json("up", "--yes", "--plan", "reviewed.plan")["ok"]
     after = cluster.unit_starts()
-    assert [key for key in before if before[key] != after[key]] == [("live-tp-2-master", f"{u}.service") for u in units]
+    assert [key for key in before if before[key] != after[key]] == [
+        ("live-tp-2-master", f"{u}.service") for u in units
+    ]
     running = "/proc/$(systemctl show --value -p MainPID {})"
-    assert cluster.on("tp-2-master", f"tail -c 13 {running.format(units[1])}/exe") == "a local build"
-    assert f"--cluster-name={awkward}" in cluster.on("tp-2-master", f"cat {running.format(units[0])}/cmdline").split("\0")
+    assert (
+        cluster.on("tp-2-master", f"tail -c 13 {running.format(units[1])}/exe") == "a local build"
+    )
+    assert f"--cluster-name={awkward}" in cluster.on(
+        "tp-2-master", f"cat {running.format(units[0])}/cmdline"
+    ).split("\0")
 
 
 def test_prometheus_scrapes_every_control_plane_and_is_reached_only_by_tunnel(cluster):
@@ -103,13 +117,21 @@ def test_prometheus_scrapes_every_control_plane_and_is_reached_only_by_tunnel(cl
     assert cluster.host.shell(f"curl -s {address}:9090; echo $?") == "7\n"
     assert cluster.json("collect", "--out", "all.tar.gz")["missed"] == []
     with tarfile.open(cluster.folder / "all.tar.gz") as archive:
-        assert any(name.startswith("machines/live-proxy/prometheus/wal/") for name in archive.getnames())
+        assert any(
+            name.startswith("machines/live-proxy/prometheus/wal/") for name in archive.getnames()
+        )
 
 
 def test_shrinking_back_drains_first_and_needs_leave_to_lose_data(cluster):
     leaving = "live-rp-1-default-2"
-    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [leaving]}]}
-    preferred = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}
+    term = {
+        "matchExpressions": [
+            {"key": "kubernetes.io/hostname", "operator": "In", "values": [leaving]}
+        ]
+    }
+    preferred = {
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]
+    }
     cluster.create("tp-1", deployment("moved", affinity={"nodeAffinity": preferred}))
 
     def nodes_of_moved():
@@ -117,7 +139,9 @@ def test_shrinking_back_drains_first_and_needs_leave_to_lose_data(cluster):
         return [p["spec"]["nodeName"] for p in pods if p["status"]["phase"] == "Running"]
 
     assert wait_for(nodes_of_moved, "the pod to run") == [leaving]
-    removed = dict.fromkeys(["tenantPartitions.overrides", "resourcePartitions.overrides", "addons", "monitoring"])
+    removed = dict.fromkeys(
+        ["tenantPartitions.overrides", "resourcePartitions.overrides", "addons", "monitoring"]
+    )
     cluster.edit({"tenantPartitions.count": 1, "resourcePartitions.count": 1, **removed})
     said = cluster.run("up", "--yes", status=1).stderr
     assert "disk/live-tp-2-master" in said and "--allow-data-loss" in said

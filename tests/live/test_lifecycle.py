@@ -21,7 +21,9 @@ def killed_at(cluster, command, words, signal="KILL"):
     """Runs the command until its progress shows the words."""
     run = cluster.start(command, "--yes")
     (pid,) = wait_for(
-        lambda: [p for p, args in cluster.host.processes().items() if f"scaleout {command}" in args],
+        lambda: [
+            p for p, args in cluster.host.processes().items() if f"scaleout {command}" in args
+        ],
         "scaleout to start",
     )
     seen = any(words in line for line in run.stderr)
@@ -80,7 +82,10 @@ def test_up_finishes_after_kills_beside_another_cluster(cluster, new_cluster):
 
 def test_a_second_up_changes_nothing(cluster):
     def written():
-        files = [cluster.home / "clusters/local/store/state.json", *cluster.home.glob("kubeconfigs/*/*")]
+        files = [
+            cluster.home / "clusters/local/store/state.json",
+            *cluster.home.glob("kubeconfigs/*/*"),
+        ]
         files += cluster.home.glob("clusters/local/store/roles/*/*/manifest")
         return {path: path.stat().st_mtime_ns for path in files}
 
@@ -92,11 +97,14 @@ def test_a_second_up_changes_nothing(cluster):
 
 
 def test_the_cluster_is_closed(cluster):
-    assert "CoreDNS" in cluster.kubectl("tp-1", "logs", "-n", "kube-system", "deploy/coredns").stdout
+    assert (
+        "CoreDNS" in cluster.kubectl("tp-1", "logs", "-n", "kube-system", "deploy/coredns").stdout
+    )
     assert cluster.on(NODE, "ls /srv/scaleout/store/roles/*").split() == ["local-rp-1-default"]
     keys = "grep -rl 'PRIVATE KEY' /etc/scaleout | xargs stat -c '%a %n'"
     assert sorted(cluster.on(NODE, keys).splitlines()) == [
-        f"600 /etc/scaleout/pki/{name}.pem" for name in ("bootstrap.tp-1", "kube-proxy.tp-1", "kubelet-serving")
+        f"600 /etc/scaleout/pki/{name}.pem"
+        for name in ("bootstrap.tp-1", "kube-proxy.tp-1", "kubelet-serving")
     ]
     # TP 1's node knows TP 2's address, but its credential means nothing there.
     ask = "curl -s -o /dev/null -w '%{http_code}' --cacert /etc/scaleout/pki/servers-ca.pem"
@@ -130,7 +138,9 @@ def test_a_bad_image_and_a_full_disk_are_named(cluster):
     absent = pod("absent", "kube-system", image="127.0.0.1:9/absent:1")
     cluster.create("tp-2", absent)
     cluster.on(NODE, "mount -t tmpfs -o size=1m none /var/log; fallocate -l 1m /var/log/filler")
-    wait_for(lambda: "Image" in cluster.kubectl("tp-2", "get", "pods", "-A").stdout, "the pull to fail")
+    wait_for(
+        lambda: "Image" in cluster.kubectl("tp-2", "get", "pods", "-A").stdout, "the pull to fail"
+    )
     verdict = cluster.verify_fails("--read-only")
     cluster.on(NODE, "umount --lazy /var/log")
     cluster.kubectl("tp-2", "delete", "pod", "-n", "kube-system", "absent")
@@ -158,7 +168,9 @@ def test_a_wrong_service_range_is_named(cluster):
         "systemctl start etcd kube-apiserver",
     )
     shown = ("get", "service", "kubernetes")
-    wait_for(lambda: "10.9.0.1" in cluster.kubectl("tp-2", *shown, check=False).stdout, "the new range")
+    wait_for(
+        lambda: "10.9.0.1" in cluster.kubectl("tp-2", *shown, check=False).stdout, "the new range"
+    )
     verdict = cluster.verify_fails("--read-only")
     finding = verdict["findings"][0]
     assert finding["cause"] == "wrong-service-range"

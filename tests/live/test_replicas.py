@@ -25,7 +25,7 @@ def cluster(new_cluster, distribution):
     profile["components"] = {"controllerManager": {"flags": flags}}
     made = new_cluster(distribution, profile)
     made.home_of_nodes = "rp-1" if made.is_arktos else "tp-1"
-    assert made.up("--timeout", 600)["ok"]
+    assert made.up()["ok"]
     yield made
     made.run("down", "--yes")
 
@@ -43,7 +43,12 @@ def ready_since(cluster):
 def test_each_replica_can_die_for_longer_than_the_grace_period(cluster):
     # Tolerating nothing, it would be evicted the moment its node was doubted.
     impatient = [
-        {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 0}
+        {
+            "key": f"node.kubernetes.io/{key}",
+            "operator": "Exists",
+            "effect": "NoExecute",
+            "tolerationSeconds": 0,
+        }
         for key in ("unreachable", "not-ready")
     ]
     witness = cluster.run_pod("tp-1", "witness", tolerations=impatient)["metadata"]["uid"]
@@ -69,14 +74,18 @@ def test_each_replica_can_die_for_longer_than_the_grace_period(cluster):
 
 
 def test_certificates_are_renewed_without_downtime(cluster):
-    serial = "openssl s_client -connect {}:6443 </dev/null 2>/dev/null | openssl x509 -noout -serial"
+    serial = (
+        "openssl s_client -connect {}:6443 </dev/null 2>/dev/null | openssl x509 -noout -serial"
+    )
     masters = [m["publicAddress"] for m in cluster.machines().values() if m["role"] == "tp-master"]
     before = [cluster.host.shell(serial.format(address)) for address in masters]
     answers = []
     with ThreadPoolExecutor() as pool:
         renewal = pool.submit(cluster.up, "--renew-certificates")
         while not renewal.done():
-            answers.append(cluster.kubectl("tp-1", "get", "--raw", "/api/v1/namespaces/default", check=False))
+            answers.append(
+                cluster.kubectl("tp-1", "get", "--raw", "/api/v1/namespaces/default", check=False)
+            )
             time.sleep(0.5)
     assert renewal.result()["ok"]
     assert len(answers) > 10
@@ -91,10 +100,14 @@ def test_a_failing_replica_stops_the_rollout(cluster):
     assert "partition tp-1, machine ha-tp-1-master: failed at the stage" in said
     assert "unknown flag: --no-such-flag" in said and "scaleout logs ha-tp-1-master" in said
     after = cluster.unit_starts()
-    assert [key for key in before if before[key] != after[key]] == [("ha-tp-1-master", "kube-scheduler.service")]
+    assert [key for key in before if before[key] != after[key]] == [
+        ("ha-tp-1-master", "kube-scheduler.service")
+    ]
     verdict = cluster.verify_fails("--read-only", wait=1)
     assert causes(verdict) == ["crash-loop"]
-    assert [entry["unit"] for entry in verdict["restarts"] if entry["count"] >= 3] == ["kube-scheduler"]
+    assert [entry["unit"] for entry in verdict["restarts"] if entry["count"] >= 3] == [
+        "kube-scheduler"
+    ]
     cluster.edit({"tenantPartitions.components": None})
     assert cluster.up()["ok"]
 

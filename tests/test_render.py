@@ -1,0 +1,103 @@
+"""Rendered files, judged by the programs that will read them."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+FIXTURES = Path(__file__).parent / "fixtures"
+FULL = yaml.safe_load((FIXTURES / "every-field.yaml").read_text())
+# One line per binary of Arktos v1.0: its name, then every flag that its --help lists.
+FLAGS = {line.split()[0]: set(line.split()[1:]) for line in (FIXTURES / "arktos-flags.txt").open()}
+ARKTOS_ON_AWS = {
+    **FULL,
+    "provider": {"aws": {"zone": "us-west-2a"}},
+    "network": {},
+    "components": {},
+}
+PROFILES = {"local": {"monitoring": {"prometheus": True}}, "gce": FULL, "aws": ARKTOS_ON_AWS}
+
+
+def render(scaleout, profile):
+    scaleout.write(profile)
+    scaleout("render", "--out", "out")
+    return scaleout.folder / "out"
+
+
+def distinct(paths):
+    return list({path.read_bytes(): path for path in sorted(paths)}.values())
+
+
+@pytest.mark.parametrize("provider", PROFILES)
+def test_scripts_and_units_pass_their_checkers(scaleout, provider):
+    out = render(scaleout, PROFILES[provider])
+    scripts = distinct(
+        [*out.glob("machines/*/opt/scaleout/libexec/*"), next(out.glob("machines/*/boot.sh"))]
+    )
+    assert len(scripts) > 5
+    subprocess.run(["shellcheck", *scripts], check=True)
+    # Only the programs are absent here.
+    folder = scaleout.folder / "units"
+    folder.mkdir()
+    for number, unit in enumerate(distinct(out.glob("machines/*/etc/systemd/system/*.service"))):
+        (folder / f"n{number}-{unit.name}").write_text(
+            re.sub(r"(?m)^(Exec\w+=)\S+", r"\1/bin/true", unit.read_text())
+        )
+    command = ["systemd-analyze", "verify", "--recursive-errors=no", *folder.iterdir()]
+    judged = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (judged.returncode, judged.stderr) == (0, "")
+    assert not any(b"BEGIN " in path.read_bytes() for path in out.rglob("*") if path.is_file())
+    assert all(list(yaml.safe_load_all(path.read_text())) for path in out.glob("manifests/*"))
+
+
+def test_arktos_is_given_only_flags_that_it_has(scaleout):
+    seen = set()
+    for profile in (FULL, ARKTOS_ON_AWS):
+        for unit in render(scaleout, profile).glob("machines/*/etc/systemd/system/*.service"):
+            command = unit.read_text().partition("ExecStart=")[2]
+            for binary in FLAGS.keys() & re.findall(r"/opt/scaleout/bin/([\w-]+)", command):
+                seen.add(binary)
+                assert set(re.findall(r'(?m)^  "?--([\w-]+)=', command)) - FLAGS[binary] == set(), (
+                    unit
+                )
+    assert seen == set(FLAGS)
+
+
+@pytest.mark.arktos
+@pytest.mark.parametrize("binary", FLAGS)
+def test_the_fixture_is_what_the_real_binaries_accept(binary):
+    command = [Path(os.environ["SCALEOUT_TEST_ARKTOS"]) / binary, "--help"]
+    said = subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+    )
+    assert set(re.findall(r"(?m)^ +(?:-\w, )?--?([a-z][\w-]*)", said.stdout)) == FLAGS[binary]
+
+
+def test_mizar_comes_in_order_with_its_daemon_set_on_the_first_partition(scaleout):
+    network = {
+        **FULL["network"],
+        "mizar": {"tag": "dev", "operatorImage": "example.org:5000/operator:7"},
+    }
+    out = render(scaleout, {**FULL, "network": network})
+    for partition, has_daemon_set in (("tp-1", True), ("tp-3", False)):
+        text = (out / f"manifests/{partition}.yaml").read_text()
+        objects = [(o["kind"], o["metadata"]["name"]) for o in yaml.safe_load_all(text)]
+        assert (("DaemonSet", "mizar-daemon") in objects) == has_daemon_set
+        order = [
+            ("CustomResourceDefinition", "vpcs.mizar.com"),
+            ("ConfigMap", "system-source"),
+            ("Deployment", "mizar-operator"),
+        ]
+        assert sorted(order, key=objects.index) == order
+        assert "mizarnet/dropletd:dev" in text and "example.org:5000/operator:7" in text
+    assert (out / "machines/perf-tp-3-master/etc/systemd/system/kube-proxy.service").exists()
+
+
+def test_render_leaves_other_files_alone(scaleout):
+    (scaleout.folder / "out").mkdir()
+    (scaleout.folder / "out/notes").write_text("mine")
+    scaleout.write({})
+    assert "did not write" in scaleout("render", "--out", "out", status=2).stderr
