@@ -24,6 +24,14 @@ def _returning():
             _check(_libc.setns(home.fileno(), _CLONE_NEWNET))
 
 
+@contextlib.contextmanager
+def joined(path):
+    """Enters the namespace of another process, given as its `ns/net` file."""
+    with _returning(), open(path) as other:
+        _check(_libc.setns(other.fileno(), _CLONE_NEWNET))
+        yield
+
+
 class Namespace:
     def __init__(self):
         with _returning():

@@ -1,0 +1,1 @@
+"""The benchmarks. `scripts/benchmark` runs them; pytest does not."""
