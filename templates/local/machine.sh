@@ -43,7 +43,8 @@ in_router ip link set "m$$" master cluster up
 ip address add "$ADDRESS/$NODE_PREFIX" dev eth0
 ip link set eth0 up
 ip route add default via "$GATEWAY"
-[[ -z $PUBLIC_ADDRESS ]] || ip address add "$PUBLIC_ADDRESS/32" dev eth0
+# Not on eth0: a cloud's interface has one address, and Mizar's daemon can read no more.
+[[ -z $PUBLIC_ADDRESS ]] || ip address add "$PUBLIC_ADDRESS/32" dev lo
 for range in $PUBLIC_ADDRESS $POD_BLOCK; do in_router ip route replace "$range" via "$ADDRESS"; done
 
 mkdir -p root upper work volumes/{containerd,docker,kubelet}

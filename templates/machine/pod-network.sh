@@ -57,7 +57,8 @@ write_cni() {
   mkdir -p /etc/cni/net.d
   # In place: containerd reloads on a write, and overlooks a file that is moved in.
   printf '%s\n' "$2" >"/etc/cni/net.d/$1"
-  sha256sum "/etc/cni/net.d/$1" >/var/lib/scaleout-agent/cni.sums
+  # Mizar's init container puts its own copy in place, which is no damage.
+  [[ $mode == mizar ]] || sha256sum "/etc/cni/net.d/$1" >/var/lib/scaleout-agent/cni.sums
 }
 
 name_hollow_nodes() {
@@ -74,6 +75,12 @@ name_hollow_nodes() {
 ensure_rule raw PREROUTING -d 169.254.169.254 -p tcp ! --dport 53 -j DROP
 
 if [[ $mode == mizar ]]; then
+  # Mizar mounts a BPF file system here, and systemd-nspawn's stand-in for /sys lacks the folder.
+  if [[ ! -d /sys/fs/bpf ]] && systemd-detect-virt --quiet --container; then
+    mount -o remount,bind,rw /sys
+    mkdir /sys/fs/bpf
+    mount -o remount,bind,ro /sys
+  fi
   write_cni 10-mizarcni.conf '{"cniVersion": "0.3.1", "name": "mizarcni", "type": "mizarcni"}'
   exit
 fi
