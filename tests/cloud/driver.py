@@ -65,6 +65,8 @@ class Operator:
         except subprocess.TimeoutExpired:
             self.kill()
             raise AssertionError(f"{arguments} hung:\n{self._process.communicate()[1]}") from None
+        finally:
+            self.kill()  # or it would outlive an interrupted test
         self.said += out + err
         code = self._process.returncode
         assert not self.cloud.violations, "\n".join(self.cloud.violations)

@@ -31,6 +31,22 @@ RemainAfterExit=yes
 ExecStart=/{_SCRIPT}
 """
 
+# In a container there is no udev, and systemd passes over the devices in fstab.
+_MOUNT_SCRIPT = """grep -qs ^UUID= /etc/fstab || exit 0
+until device=$(find /dev -type b | grep .); do sleep 0.1; done
+mkdir -p /dev/disk/by-uuid
+ln -s "$device" "/dev/disk/by-uuid/$(blkid --probe -s UUID -o value "$device")"
+mount --all
+"""
+_MOUNT_UNIT = """[Unit]
+DefaultDependencies=no
+Before=local-fs.target
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/bin/sh /var/lib/cloud/mount-disks
+"""
+
 
 class DataDisk:
     """A sparse file behind a loop device, blank until a boot script formats it."""
@@ -61,9 +77,11 @@ class Machine:
         self._write("upper/etc/resolv.conf", f"nameserver {GUEST_HOST}\n")
         self._write("upper/etc/machine-id", self._id + "\n")
         self._write("upper/etc/systemd/system/cloud-boot.service", _UNIT)
+        self._write("upper/etc/systemd/system/cloud-disks.service", _MOUNT_UNIT)
+        self._write("upper/var/lib/cloud/mount-disks", _MOUNT_SCRIPT)
         self._write(
             "upper/etc/systemd/system/multi-user.target.d/cloud-boot.conf",
-            "[Unit]\nWants=cloud-boot.service\n",
+            "[Unit]\nWants=cloud-boot.service cloud-disks.service\n",
         )
         self._write(
             "upper/etc/systemd/system.conf.d/cloud.conf",

@@ -1,0 +1,114 @@
+"""`up` against a stand-in whose VMs really boot ends in a cluster that passes `verify`."""
+
+import contextlib
+import json
+import socket
+
+import pytest
+
+from .booter import Booter
+from .driver import REPLICATED, TWO_BY_TWO, inventory
+from .router import OPERATOR, STRANGER
+
+pytestmark = pytest.mark.live
+
+PATIENCE = 420  # seconds, for a boot and again for verification
+ETCD, API = 2379, 6443
+
+
+@pytest.fixture
+def booted(cloud, operator, outside, tmp_path):
+    @contextlib.contextmanager
+    def life_cycle(prepared, layout):
+        image, release = prepared
+        start = inventory(cloud)
+        operator.edit({"release.source": str(release), **layout})
+        with Booter(cloud, outside, image, tmp_path / "machines") as booter:
+            try:
+                yield booter
+            except AssertionError:
+                print(booter.post_mortem())
+                raise
+            operator.down()
+        assert inventory(cloud) == start
+
+    return life_cycle
+
+
+def verified(operator, *command):
+    """Run a command that ends in verification; return the pairs on which probe pods passed."""
+    options = ("-o", "json", "--timeout", PATIENCE)
+    report = json.loads(operator.with_profile(*command, *options, timeout=3 * PATIENCE).stdout)
+    assert report["ok"]
+    probes = [check for check in report["checks"] if check["id"].startswith("probe-")]
+    return {(c["partition"], c["resourcePartition"]) for c in probes if c["status"] == "pass"}
+
+
+def reaches(source, address, port):
+    with socket.socket() as client:
+        client.settimeout(1)
+        client.bind((source, 0))
+        return client.connect_ex((address, port)) == 0
+
+
+def assert_closed_by_default(booter):
+    machines = booter.machines()
+    master = machines["perf-tp-1-master"]
+    assert reaches(OPERATOR, master.vm.public_address, API)
+    assert not reaches(STRANGER, master.vm.public_address, API)
+    assert not reaches(OPERATOR, master.vm.public_address, ETCD)
+    node = next(machine for machine in machines.values() if not machine.vm.public_address)
+    connect = f"timeout 1 bash -c ': </dev/tcp/{master.vm.address}/%d'"
+    assert [node.run(connect % port).returncode == 0 for port in (API, ETCD)] == [True, False]
+    assert master.run("findmnt --noheadings --output FSTYPE /var/lib/etcd").stdout == "ext4\n"
+
+
+def test_stock_kubernetes(operator, booted, prepared_kubernetes):
+    # Two resource partitions, so that pod traffic has to cross between them.
+    with booted(prepared_kubernetes, {"resourcePartitions.count": 2}) as booter:
+        assert verified(operator, "up", "--yes") == {("tp-1", "rp-1"), ("tp-1", "rp-2")}
+        operator.with_profile("plan", "--check")
+        assert_closed_by_default(booter)
+
+
+@pytest.mark.arktos
+def test_arktos(operator, booted, prepared_arktos):
+    with booted(prepared_arktos, TWO_BY_TWO) as booter:
+        pairs = {(tp, rp) for tp in ("tp-1", "tp-2") for rp in ("rp-1", "rp-2")}
+        assert verified(operator, "up", "--yes") == pairs
+        operator.with_profile("plan", "--check")
+        assert_closed_by_default(booter)
+
+
+@pytest.mark.slow
+def test_replicated_masters(operator, booted, prepared_kubernetes):
+    with booted(prepared_kubernetes, REPLICATED):
+        assert verified(operator, "up", "--yes") == {("tp-1", "rp-1")}
+
+
+@pytest.mark.slow
+def test_a_cluster_outlives_its_machines(cloud, operator, booted, prepared_kubernetes):
+    def etcd_cluster():
+        """Changes if etcd starts afresh."""
+        master = booter.machines()["perf-tp-1-master"]
+        found = master.run("stat --format %w /var/lib/etcd/*/ | sort")
+        assert found.returncode == 0 and found.stdout
+        return found.stdout
+
+    with booted(prepared_kubernetes, {}) as booter:
+        verified(operator, "up", "--yes")
+        before = etcd_cluster()
+
+        operator.with_profile("stop")
+        operator.with_profile("start")
+        assert verified(operator, "verify")
+
+        with cloud.lock:
+            cloud.remove("instance", "perf-tp-1-master")
+        assert verified(operator, "up", "--yes")
+        assert etcd_cluster() == before
+
+        for count in (2, 1):
+            operator.edit({"resourcePartitions.pools.default.count": count})
+            assert verified(operator, "up", "--yes")
+            assert len(cloud.vms()) == 1 + count
