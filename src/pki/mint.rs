@@ -131,7 +131,7 @@ fn missing(what: impl std::fmt::Display) -> Error {
 }
 
 fn new_key() -> Result<KeyPair> {
-    KeyPair::generate().context("cannot make a key")
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).context("cannot make a key")
 }
 
 fn read_key(pem: &str) -> Result<KeyPair> {
