@@ -197,9 +197,28 @@ impl Blueprint {
         self.rps.iter().filter(move |rp| self.profile.is_arktos() || rp.home == tp)
     }
 
+    /// Hollow ones included.
+    pub fn nodes_in(&self, rp: &str) -> u32 {
+        self.pools_of(rp).map(Group::nodes).sum()
+    }
+
+    pub fn hollow_nodes_in(&self, rp: &str) -> u32 {
+        self.pools_of(rp).map(|pool| pool.count * pool.hollow_nodes()).sum()
+    }
+
+    pub fn has_real_nodes(&self, tp: &str) -> bool {
+        self.rps_serving(tp).flat_map(|rp| self.pools_of(&rp.name)).any(|pool| pool.runs_pods() && pool.count > 0)
+    }
+
+    /// The declared tenants that live on this partition.
+    pub fn tenants_on<'a>(&'a self, tp: &'a str) -> impl Iterator<Item = &'a str> {
+        let declared = self.profile.tenants.iter().map(|tenant| tenant.name.as_str());
+        declared.filter(move |name| self.tenants.owner(name) == Some(tp))
+    }
+
     /// The Node objects that a control plane holds, hollow ones included.
     pub fn nodes_held_by(&self, plane: &str) -> u32 {
-        self.rps.iter().filter(|rp| rp.home == plane).flat_map(|rp| self.pools_of(&rp.name)).map(Group::nodes).sum()
+        self.rps.iter().filter(|rp| rp.home == plane).map(|rp| self.nodes_in(&rp.name)).sum()
     }
 
     pub fn pod_ranges(&self) -> Vec<Ipv4Net> {
@@ -225,6 +244,10 @@ impl TenantPartition {
 }
 
 impl ControlPlane {
+    pub fn first_master(&self) -> &str {
+        self.replicas.first().map_or("", |(name, _)| name)
+    }
+
     pub fn is_replicated(&self) -> bool {
         self.replicas.len() > 1
     }

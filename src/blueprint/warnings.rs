@@ -34,12 +34,8 @@ pub fn warnings(blueprint: &Blueprint) -> Vec<String> {
         "resourcePartitions.master has no effect: with stock Kubernetes a resource partition is only a set of node pools",
     );
     for tp in &blueprint.tps {
-        let runs_pods = blueprint
-            .rps_serving(&tp.name)
-            .flat_map(|rp| blueprint.pools_of(&rp.name))
-            .any(|pool| pool.runs_pods() && pool.count > 0);
         warn(
-            !runs_pods,
+            !blueprint.has_real_nodes(&tp.name),
             &format!("{} has no real node, so its DNS cannot run and its traffic checks are skipped", tp.name),
         );
     }

@@ -59,21 +59,15 @@ fn partition(cluster: &Cluster, name: &str) -> Value {
     let masters: Vec<Value> = replicas.map(|(name, address)| json!({"name": name, "address": address, "publicAddress": cluster.provider.public_address(name)})).collect();
     let mut partition = json!({"name": name, "kubeconfig": kubeconfig(cluster, name), "masters": masters});
     if let Some(tp) = blueprint.tp(name) {
-        let declared = blueprint
-            .profile
-            .tenants
-            .iter()
-            .map(|tenant| tenant.name.as_str())
-            .find(|tenant| blueprint.tenants.owner(tenant) == Some(name));
+        let declared = blueprint.tenants_on(name).next();
         partition["serviceCidr"] = json!(tp.service_cidr);
         partition["apiServiceIp"] = json!(tp.api_service_ip());
         partition["tenant"] = json!(declared.or(blueprint.profile.is_arktos().then_some("system")));
     }
     if let Some(rp) = blueprint.rp(name) {
         partition["podCidr"] = json!(rp.pod_cidr);
-        partition["nodes"] = json!(blueprint.pools_of(name).map(|pool| pool.nodes()).sum::<u32>());
-        partition["hollowNodes"] =
-            json!(blueprint.pools_of(name).map(|pool| pool.count * pool.hollow_nodes()).sum::<u32>());
+        partition["nodes"] = json!(blueprint.nodes_in(name));
+        partition["hollowNodes"] = json!(blueprint.hollow_nodes_in(name));
     }
     partition
 }

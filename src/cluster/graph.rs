@@ -127,9 +127,8 @@ fn bundle(blueprint: &Blueprint, group: &Group, inputs: &bundle::Inputs) -> Resu
 fn contents(blueprint: &Blueprint, plane: &ControlPlane, addons: &Addons) -> Vec<Resource> {
     let mut running: Vec<String> = plane.replicas.iter().map(|(name, _)| format!("{BOOT}/{name}")).collect();
     running.push(format!("{MANIFESTS}/{}", plane.name));
-    let owned =
-        blueprint.profile.tenants.iter().filter(|tenant| blueprint.tenants.owner(&tenant.name) == Some(&plane.name));
-    let mut resources: Vec<Resource> = owned.map(|tenant| ready(TENANT, &tenant.name).after(&running)).collect();
+    let owned = blueprint.tenants_on(&plane.name);
+    let mut resources: Vec<Resource> = owned.map(|tenant| ready(TENANT, tenant).after(&running)).collect();
     running.extend(resources.iter().map(|tenant| tenant.id.clone()));
     if blueprint.profile.is_arktos() && blueprint.tp(&plane.name).is_some() {
         resources.push(ready(NETWORKS, &plane.name).after(&running));

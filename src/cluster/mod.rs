@@ -117,7 +117,7 @@ impl Cluster {
     pub fn front_of<'a>(&'a self, plane: &'a ControlPlane) -> (&'a str, u16) {
         match self.blueprint.proxy().filter(|_| plane.is_replicated()) {
             Some(proxy) => (&proxy.name, plane.balancer_port),
-            None => (plane.replicas.first().map_or("", |(name, _)| name), API_PORT),
+            None => (plane.first_master(), API_PORT),
         }
     }
 

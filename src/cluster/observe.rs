@@ -91,12 +91,8 @@ async fn on_partition(cluster: &Cluster, plane: &ControlPlane) -> Result<Vec<Liv
     if api.is_arktos && blueprint.tp(&plane.name).is_some() {
         let fault = tenants::network_faults(&api).await?.into_iter().next().map(|(_, fault)| fault);
         found.push(live(NETWORKS, &plane.name).field(STATE_FIELD, fault.as_deref().unwrap_or(READY)));
-        for tenant in
-            blueprint.profile.tenants.iter().filter(|tenant| blueprint.tenants.owner(&tenant.name) == Some(&plane.name))
-        {
-            found.extend(
-                tenants::token(&api, &tenant.name).await?.map(|_| live(TENANT, &tenant.name).field(STATE_FIELD, READY)),
-            );
+        for tenant in blueprint.tenants_on(&plane.name) {
+            found.extend(tenants::token(&api, tenant).await?.map(|_| live(TENANT, tenant).field(STATE_FIELD, READY)));
         }
     }
     Ok(found)

@@ -122,7 +122,7 @@ impl Steps<'_> {
             let reply = api.ask(health_path(&self.cluster.blueprint.profile)).await?;
             if reply.status.is_success() { Ok(Some(api)) } else { Err(Error::passing(reply.complaint())) }
         };
-        let master = plane.replicas.first().map_or("", |(name, _)| name);
+        let master = plane.first_master();
         let hint = format!(
             "read `scaleout logs {master}`; on a cloud, check that network.allowedCidrs holds this computer's address"
         );

@@ -132,12 +132,8 @@ fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
         ));
     }
     // The Node authorizer knows only kubelets with a certificate of their own and a Node object here.
-    let holds_hollow_nodes = blueprint
-        .rps
-        .iter()
-        .filter(|rp| rp.home == plane.name)
-        .flat_map(|rp| blueprint.pools_of(&rp.name))
-        .any(|pool| pool.hollow_nodes() > 0);
+    let holds_hollow_nodes =
+        blueprint.rps.iter().filter(|rp| rp.home == plane.name).any(|rp| blueprint.hollow_nodes_in(&rp.name) > 0);
     if is_arktos || holds_hollow_nodes {
         objects.push(user_binding(Identity::Kubelet, "system:node"));
     }

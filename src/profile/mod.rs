@@ -13,9 +13,9 @@ mod validate;
 
 pub use defaults::Platform;
 pub use formats::{check as check_format, is_label, octets};
-pub use load::{Loaded, Overrides, editor_schema, load, read_bounded, reload, schema, to_written};
 #[cfg(test)]
 pub use load::parse;
+pub use load::{Loaded, Overrides, editor_schema, load, read_bounded, reload, schema, to_written};
 pub use problem::{Problem, suggest};
 pub use quantity::{Size, Version};
 pub use types::*;

@@ -105,21 +105,12 @@ fn tenant_partition(
 
 /// Those that exist and those that should. Stock Kubernetes counts as one tenant without a name.
 fn expected_tenants(blueprint: &Blueprint, tp: &TenantPartition, contents: &Contents) -> Vec<String> {
-    let declared = blueprint
-        .profile
-        .tenants
-        .iter()
-        .map(|tenant| &tenant.name)
-        .filter(|name| blueprint.tenants.owner(name) == Some(&tp.name));
-    let mut tenants: Vec<String> = declared.chain(&contents.tenants).cloned().collect();
+    let mut tenants: Vec<String> =
+        blueprint.tenants_on(&tp.name).map(String::from).chain(contents.tenants.clone()).collect();
     tenants.push(if blueprint.profile.is_arktos() { "system" } else { "" }.into());
     tenants.sort();
     tenants.dedup();
     tenants
-}
-
-pub fn has_real_nodes(blueprint: &Blueprint, tp: &str) -> bool {
-    blueprint.rps_serving(tp).flat_map(|rp| blueprint.pools_of(&rp.name)).any(|pool| pool.runs_pods() && pool.count > 0)
 }
 
 fn system_pods(
@@ -129,7 +120,7 @@ fn system_pods(
     contents: &Contents,
     snapshot: &Snapshot,
 ) -> Check {
-    if !has_real_nodes(blueprint, &tp.name) {
+    if !blueprint.has_real_nodes(&tp.name) {
         return Check::skipped("system-pods", &tp.name, "no real node could run them");
     }
     let is_over = |pod: &Value| pod.is_leaving() || matches!(pod.text("/status/phase"), "Succeeded" | "Failed");
@@ -156,9 +147,8 @@ fn nodes(blueprint: &Blueprint, rp: &ResourcePartition, snapshot: &Snapshot) -> 
     let Some(contents) = snapshot.contents(&rp.home) else { return Check::skipped("nodes", &rp.name, NO_API) };
     let by_name: std::collections::HashMap<&str, _> =
         contents.nodes.iter().map(|node| (node.name.as_str(), node)).collect();
-    let (mut faults, mut planned) = (Vec::new(), 0);
+    let mut faults = Vec::new();
     for pool in blueprint.pools_of(&rp.name) {
-        planned += pool.nodes();
         let machines: Vec<_> = snapshot.fleet.machines_of(&pool.name).collect();
         if machines.len() < pool.count as usize {
             faults.push(Fault::new(
@@ -179,7 +169,7 @@ fn nodes(blueprint: &Blueprint, rp: &ResourcePartition, snapshot: &Snapshot) -> 
             }
         }
     }
-    let hollow: u32 = blueprint.pools_of(&rp.name).map(|pool| pool.count * pool.hollow_nodes()).sum();
+    let (planned, hollow) = (blueprint.nodes_in(&rp.name), blueprint.hollow_nodes_in(&rp.name));
     Check::of(
         "nodes",
         &rp.name,

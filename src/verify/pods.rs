@@ -19,7 +19,7 @@ impl<'a> Setting<'a> {
     pub fn new(blueprint: &'a Blueprint, tp: &'a str, snapshot: &Snapshot, events: &'a [Value]) -> Self {
         let mut nodes =
             blueprint.rps_serving(tp).filter_map(|rp| snapshot.contents(&rp.home)).flat_map(|contents| &contents.nodes);
-        let master = blueprint.plane(tp).and_then(|plane| plane.replicas.first()).map_or("", |(name, _)| name);
+        let master = blueprint.plane(tp).map_or("", |plane| plane.first_master());
         Self { events, has_ready_nodes: nodes.any(|node| node.trouble.is_none()), master }
     }
 }

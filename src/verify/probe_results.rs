@@ -62,13 +62,12 @@ pub fn plan<'a>(blueprint: &'a Blueprint, tp: &'a TenantPartition) -> Vec<Probe<
     }
     let real: Vec<&ResourcePartition> =
         probes.iter().filter(|probe| probe.purpose == Purpose::Pair).map(|probe| probe.rp).collect();
-    let owned =
-        blueprint.profile.tenants.iter().filter(|tenant| blueprint.tenants.owner(&tenant.name) == Some(&tp.name));
+    let owned = blueprint.tenants_on(&tp.name);
     probes.extend(owned.zip(real.into_iter().cycle()).map(|(tenant, rp)| Probe {
         purpose: Purpose::Tenant,
         tp,
         rp,
-        tenant: &tenant.name,
+        tenant,
     }));
     probes
 }

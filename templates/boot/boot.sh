@@ -8,6 +8,7 @@ role=<< role | shell >>
 group=<< group | shell >>
 interval=<< interval >>
 home=/var/lib/scaleout-agent
+export NAME=${NAME-} # From machine_facts, for the agent and what it starts.
 
 << fragment >>
 

@@ -15,10 +15,10 @@ impl Review<'_> {
             json!({"name": tp.name, "serviceCidr": tp.service_cidr, "apiServiceIp": tp.api_service_ip(), "vpcRange": vpc_range})
         });
         let rps = blueprint.rps.iter().map(|rp| {
-            let sum = |count: fn(&Group) -> u32| blueprint.pools_of(&rp.name).map(count).sum::<u32>();
+
             json!({
-                "name": rp.name, "podCidr": rp.pod_cidr, "nodes": sum(Group::nodes), "nodeCidr": rp.node_range,
-                "hollowNodes": sum(|pool| pool.count * pool.hollow_nodes()), "heldBy": rp.home,
+                "name": rp.name, "podCidr": rp.pod_cidr, "nodes": blueprint.nodes_in(&rp.name), "nodeCidr": rp.node_range,
+                "hollowNodes": blueprint.hollow_nodes_in(&rp.name), "heldBy": rp.home,
             })
         });
         let names = |objects: &[crate::kube::Reference]| objects.iter().map(ToString::to_string).collect::<Vec<_>>();

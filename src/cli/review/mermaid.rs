@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::blueprint::{Blueprint, Group};
+use crate::blueprint::Blueprint;
 use crate::cluster::plan::Plan;
 
 fn id(name: &str) -> String {
@@ -16,7 +16,7 @@ pub fn topology(blueprint: &Blueprint) -> String {
     );
     text += "  end\n  subgraph rps [Resource partitions]\n";
     for rp in &blueprint.rps {
-        let nodes: u32 = blueprint.pools_of(&rp.name).map(Group::nodes).sum();
+        let nodes = blueprint.nodes_in(&rp.name);
         text += &format!("    {}[\"{}<br>{}<br>nodes: {nodes}\"]\n", id(&rp.name), rp.name, rp.pod_cidr);
     }
     text += "  end\n";

@@ -210,9 +210,8 @@ fn tenant_partitions(blueprint: &Blueprint) -> Vec<Vec<String>> {
             .span(&tp.name)
             .filter(|_| blueprint.profile.is_arktos())
             .map(|(first, last)| format!("{first}* to {last}*"));
-        let declared =
-            blueprint.profile.tenants.iter().filter(|tenant| blueprint.tenants.owner(&tenant.name) == Some(&tp.name));
-        let tenants: Vec<String> = span.into_iter().chain(declared.map(|tenant| tenant.name.clone())).collect();
+
+        let tenants: Vec<String> = span.into_iter().chain(blueprint.tenants_on(&tp.name).map(String::from)).collect();
         let vpcs =
             tp.vpc_octets.map(|(first, last)| format!("{first}.0.0.0 to {last}.255.255.255")).unwrap_or_default();
         row([&tp.name, &tp.service_cidr, &tp.api_service_ip(), &tenants.join(", "), &vpcs])
@@ -222,10 +221,9 @@ fn tenant_partitions(blueprint: &Blueprint) -> Vec<Vec<String>> {
 
 fn resource_partitions(blueprint: &Blueprint) -> Vec<Vec<String>> {
     let line = |rp: &crate::blueprint::ResourcePartition| {
-        let sum = |count: fn(&Group) -> u32| blueprint.pools_of(&rp.name).map(count).sum::<u32>();
-        let nodes = match sum(|pool| pool.count * pool.hollow_nodes()) {
-            0 => sum(Group::nodes).to_string(),
-            hollow => format!("{} ({hollow} hollow)", sum(Group::nodes)),
+        let nodes = match (blueprint.nodes_in(&rp.name), blueprint.hollow_nodes_in(&rp.name)) {
+            (all, 0) => all.to_string(),
+            (all, hollow) => format!("{all} ({hollow} hollow)"),
         };
         row([&rp.name, &rp.pod_cidr, &rp.node_range, &nodes, &if rp.home == rp.name { "" } else { &rp.home }])
     };
