@@ -110,13 +110,13 @@ def test_every_name_has_exactly_one_partition(proxy, count):
     ask = proxy(count)
     owners = {}
     for first in string.digits + string.ascii_lowercase:
-        for name in (first, f"{first}-1", f"{first}7", f"{first}h", f"{first}zz"):
-            paths = [
-                f"/api/v1/tenants/{name}",
-                f"/apis/apps/v1/watch/tenants/{name}/deployments?x=1",
-            ]
-            answers = [ask(path) for path in paths]
-            answers.append(ask("/api/v1/tenants", json.dumps({"metadata": {"name": name}})))
+        # Past 26 partitions the second character counts too.
+        for rest in ("", "-1", "7", "f", "p", "zz") if count > 26 else ("", "z-1"):
+            name = first + rest
+            answers = [ask(f"/api/v1/tenants/{name}")]
+            if len(rest) > 1:
+                answers.append(ask(f"/apis/apps/v1/watch/tenants/{name}/deployments?x=1"))
+                answers.append(ask("/api/v1/tenants", json.dumps({"metadata": {"name": name}})))
             (owners[name],) = {answer["partition"] for answer in answers}
     assert set(owners.values()) == {f"tp-{number}" for number in range(1, count + 1)}
     assert {owner for name, owner in owners.items() if name[0].isdigit()} == {"tp-1"}

@@ -25,16 +25,16 @@ class Host:
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
         assert self.process.stdout.readline() == b"ready\n"
         children = subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(self.process.pid)])
-        self.prefix = ["nsenter", "--target", children.decode().strip(), "-n", "-m", "-p", "--wd=."]
+        self.prefix = ["nsenter", "--target", children.decode().strip(), "-n", "-m", "-p"]
 
     def shell(self, script):
         return subprocess.check_output([*self.prefix, "bash", "-c", script], text=True)
 
     def processes(self):
         """By ID, without the host's own and those that only wait to be reaped."""
-        lines = self.shell("exec ps -eo pid=,stat=,args=").splitlines()
+        lines = self.shell("exec ps -ww -eo pid=,stat=,args=").splitlines()
         listed = [line.split(None, 2) for line in lines]
-        own = ("ps -eo", "sleep 3600", "bash -c ip link set lo")
+        own = ("ps -ww", "sleep 3600", "bash -c ip link set lo")
         return {
             pid: args for pid, stat, args in listed if stat[0] != "Z" and not args.startswith(own)
         }

@@ -95,7 +95,10 @@ def cluster(request, new_cluster, tmp_path_factory):
 @pytest.mark.parametrize("tp", VPC_RANGES)
 def test_every_manifest_is_accepted(cluster, tp):
     assert {f"{plural}.mizar.com" for plural in PLURALS} <= set(by_name(cluster, tp, "crds"))
-    assert cluster.get(tp, "configmap", "system-source", "-n", "kube-system")["data"]["name"] == "arktos"
+    assert (
+        cluster.get(tp, "configmap", "system-source", "-n", "kube-system")["data"]["name"]
+        == "arktos"
+    )
     assert list(by_name(cluster, tp, "daemonsets")) == (["mizar-daemon"] if tp == "tp-1" else [])
 
     # Pods exist only once admission has accepted their account and privileges.
@@ -105,12 +108,16 @@ def test_every_manifest_is_accepted(cluster, tp):
 
     def placed():
         specs = [found["spec"] for found in by_name(cluster, tp, "pods").values()]
-        return {(s.get("nodeName"), s["containers"][0]["name"]) for s in specs if s.get("hostNetwork")}
+        return {
+            (s.get("nodeName"), s["containers"][0]["name"]) for s in specs if s.get("hostNetwork")
+        }
 
     wait_for(lambda: placed() == wanted, f"Mizar's pods to be {wanted}", 60)
 
 
-@pytest.mark.parametrize(("tp", "tenant"), [("tp-1", "system"), ("tp-2", "system"), ("tp-2", "zebra")])
+@pytest.mark.parametrize(
+    ("tp", "tenant"), [("tp-1", "system"), ("tp-2", "system"), ("tp-2", "zebra")]
+)
 def test_a_tenant_gets_a_vpc_in_range_and_its_pods_are_annotated(cluster, tp, tenant):
     vpc, subnet = f"{tenant}-default-network", f"{tenant}-default-network-subnet"
     wait_for(lambda: subnet in by_name(cluster, tp, "subnets"), subnet, 60)
