@@ -72,7 +72,9 @@ def life_cycle(moto, run, built):
     """Each step's run. Whichever tool it is must make what `built` counts, and remove it all."""
     empty, runs = reset(moto), {}
     for step, expected in zip(STEPS, (built, built, empty), strict=True):
-        runs[step] = run(step)
+        runs[step] = done = run(step)
+        figures = f"{done.seconds:.1f} s, {done.cpu_seconds:.1f} s of CPU, {done.megabytes:.0f} MB"
+        print(f"    {step}: {figures}", file=sys.stderr)
         if (found := moto.inventory()) != expected:
             raise RuntimeError(f"after {step}, moto holds {found} and not {expected}")
     return runs
@@ -94,9 +96,10 @@ def measure(workshop, prefix):
                 tools[n] = lambda step, n=n, t=tofu: t.time(*STEPS[step][1], f"-parallelism={n}")
             for _ in workshop.repeats:
                 for tool, run_step in tools.items():
+                    name = f"OpenTofu at parallelism {tool}" if tool else "scaleout"
+                    print(f"  {name}, {delay} s of delay", file=sys.stderr)
                     for step, run in life_cycle(moto, run_step, built).items():
                         runs[delay, step, tool].append(run)
-                        print(f"  {delay} {step} {tool} {run.seconds:.1f}", file=sys.stderr)
     return {key: median(each) for key, each in runs.items()}
 
 
