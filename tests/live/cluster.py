@@ -104,12 +104,19 @@ class Cluster(Scaleout):
         self.kubectl(target, "create", "--validate=false", "-f", "-", stdin=text)
 
     def run_pod(self, target, name, **spec):
-        self.create(target, pod(name, **spec))
+        # A connection may be cut while a balancer gives up on a replica.
+        apply = (target, "apply", "--validate=false", "-f", "-")
+        text = yaml.safe_dump(pod(name, **spec))
+        wait_for(
+            lambda: self.kubectl(*apply, stdin=text, check=False).returncode == 0, "the API", 60
+        )
         return wait_for(lambda: self.running(target, name), f"pod {name} to run")
 
     def running(self, target, name):
-        found = self.get(target, "pod", name)
-        return found if found["status"]["phase"] == "Running" else None
+        found = json.loads(
+            self.kubectl(target, "get", "pod", name, "-o", "json", check=False).stdout or "{}"
+        )
+        return found if found.get("status", {}).get("phase") == "Running" else None
 
 
 def pod(name, namespace="default", image=IDLE_IMAGE, **spec):

@@ -58,14 +58,13 @@ def test_each_replica_can_die_for_longer_than_the_grace_period(cluster):
         for machine in dead:
             cluster.cut_power(machine)
         died = time.monotonic()
-        time.sleep(10)
         cluster.run_pod("tp-1", f"new-{number}")
+        time.sleep(max(0, died + GRACE + 3 - time.monotonic()))
         verdict = cluster.verify_fails("--read-only")
         (finding,) = verdict["findings"]
         assert finding["cause"] == "machine-down"
         assert sorted(detail.split()[1] for detail in finding["details"]) == dead
         assert [check["status"] for check in checks(verdict, "nodes")] == ["pass"]
-        time.sleep(max(0, died + GRACE + 8 - time.monotonic()))
         assert ready_since(cluster) == nodes
         metadata = cluster.running("tp-1", "witness")["metadata"]
         assert (metadata["uid"], metadata.get("deletionTimestamp")) == (witness, None)
