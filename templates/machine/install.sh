@@ -105,8 +105,6 @@ open_ssh() {
 
 start_units() {
   stage "starting units"
-  # Without this, a power cut could leave enabled units with empty files.
-  sync --file-system /etc/scaleout
   listed unit | xargs systemctl --quiet --no-reload enable
   systemctl daemon-reload
   if ((${#damaged[@]})); then listed unit; else changed unit; fi | xargs -r systemctl --no-block reload-or-restart
@@ -125,5 +123,7 @@ dropped unit | xargs -r systemctl --quiet disable --now
 place_files
 open_ssh
 start_units
+# The record must not outlast a power cut that the files do not: without it, all is installed again.
+{ listed file && listed artifact; } | xargs sync
 cp "$manifest" "$applied.next"
 mv "$applied.next" "$applied"
