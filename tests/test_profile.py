@@ -77,6 +77,8 @@ REFUSED = {
     "twice": (HEAD + "name: other", "scaleout.yaml:4: `name` is given twice"),
     "two documents": (HEAD + "---\n" + HEAD, "second YAML document"),
     "latin-1": (HEAD.encode() + b"# caf\xe9", "scaleout.yaml:4: not UTF-8"),
+    "no-break space": (HEAD.replace("name: ", "name:\u00a0"), "no-break spaces"),
+    "one cause": (HEAD + "release: {distribution: Arktos, version: 1.0}", "has 1 problem"),
     "octal": (HEAD + "tenantPartitions: {count: 010}", "octal"),
     "no provider": ("apiVersion: scaleout/v1\nname: demo", "provider: is missing"),
     "old Arktos": (

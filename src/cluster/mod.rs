@@ -24,6 +24,7 @@ pub use tenants::{names as tenant_names, network_fault, token as tenant_token};
 
 use crate::blueprint::{API_PORT, Blueprint, ControlPlane, PROXY_PORT};
 use crate::distribution::{Identity, PublicAddresses};
+use crate::engine::retry;
 use crate::error::{Error, Result};
 use crate::kube::{Api, Credential};
 use crate::pki::{Authority, Item};
@@ -57,7 +58,7 @@ impl Cluster {
 
     /// As the last `up` left it, whatever the profile says now.
     pub async fn open(provider: Arc<dyn Provider>, name: &str) -> Result<Self> {
-        let store = provider.open_store().await?.ok_or_else(|| not_found(&*provider, name))?;
+        let store = retry(|| provider.open_store()).await?.ok_or_else(|| not_found(&*provider, name))?;
         let lost = || {
             Error::failed(format!("{} holds no state", store.location))
                 .hint("finish the cluster with `scaleout up`, or remove it with `scaleout down`")
@@ -65,7 +66,7 @@ impl Cluster {
         let state = State::load(&store).await?.ok_or_else(lost)?;
         let blueprint = state.layout.blueprint()?;
         // For the public addresses.
-        provider.observe().await?;
+        retry(|| provider.observe()).await?;
         Ok(Self::new(provider, store, state, blueprint))
     }
 

@@ -103,9 +103,12 @@ pub fn parse(text: &str, file: &str, overrides: &Overrides) -> Result<Loaded> {
     Ok(Loaded { profile, folder: PathBuf::new(), source, problems })
 }
 
-/// A value that was left out for being wrong must not be reported again as missing.
+/// A value that was left out for being wrong must not be reported again, as missing or for what its default implies.
 fn add_unexplained(known: &mut Vec<Problem>, more: Vec<Problem>) {
-    let explained = |problem: &Problem| known.iter().any(|earlier| earlier.field.starts_with(&problem.field));
+    let follows_from = |problem: &Problem, earlier: &str| {
+        earlier.starts_with(&problem.field) || problem.message.contains(&format!("set {earlier}"))
+    };
+    let explained = |problem: &Problem| known.iter().any(|earlier| follows_from(problem, &earlier.field));
     let more: Vec<Problem> = more.into_iter().filter(|problem| !explained(problem)).collect();
     known.extend(more);
 }

@@ -53,10 +53,7 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
     for item in Parser::new_from_str(text) {
         let (event, span) = item.map_err(|error| SyntaxError {
             line: error.marker().line(),
-            message: format!(
-                "not valid YAML: {}; check the indentation (spaces, no tabs) and quotes here",
-                error.info()
-            ),
+            message: format!("not valid YAML: {}; {}", error.info(), syntax_remedy(text)),
         })?;
         let line = span.start.line();
         let is_map = matches!(event, Event::MappingStart { .. });
@@ -107,6 +104,17 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
         }
     }
     root.map_or_else(|| refuse(1, "the profile is empty; `scaleout init` writes one"), Ok)
+}
+
+/// Text copied from a web page or a chat brings faults that are hard to see.
+fn syntax_remedy(text: &str) -> &'static str {
+    if text.contains('\u{a0}') {
+        "the file has no-break spaces; replace them with plain ones"
+    } else if text.trim_start().starts_with("```") {
+        "remove the Markdown fence"
+    } else {
+        "check the indentation (spaces, no tabs) and quotes here"
+    }
 }
 
 fn too_deep<T>(line: usize) -> Result<T, SyntaxError> {
