@@ -92,8 +92,8 @@ impl Cluster {
 
     /// None while the machine is off: its address may then lead anywhere.
     pub fn url_of(&self, machine: &str, port: u16, machines: &[Machine]) -> Option<String> {
-        machines.iter().find(|found| found.name == machine && found.running)?;
-        Some(format!("https://{}:{port}", self.provider.public_address(machine)?))
+        let found = machines.iter().find(|found| found.name == machine && found.running)?;
+        Some(format!("https://{}:{port}", self.provider.public_address(machine).or(found.public_address)?))
     }
 
     /// Speaks to the replicas themselves, so that scaleout does not depend on the proxy.

@@ -39,7 +39,7 @@ class Cluster(Scaleout):
             section = self.profile
             for key in parents:
                 section = section.setdefault(key, {})
-            section.pop(last) if value is None else section.update({last: value})
+            section.pop(last, None) if value is None else section.update({last: value})
         self.write(self.profile)
 
     def up(self, *arguments, **options):

@@ -29,6 +29,7 @@ pub fn resources(blueprint: &Blueprint, group: &Group, inputs: &Inputs) -> Vec<R
             "role": group.role.name(),
             "podBlock": node.map(|(_, block)| block),
             "hasDisk": disk.is_some(),
+            "offset": network::offset(blueprint, group),
             "bootScript": inputs.boot_scripts.get(&group.name),
         });
         Resource { spec, group: Some(group.name.clone()), ..resource }
@@ -47,7 +48,10 @@ pub fn describe(local: &Local, folder: &Folder, mark: &Mark) -> Machine {
         name: mark.name.clone(),
         group: mark.group.clone().unwrap_or_default(),
         address: mark.text("address").parse().ok(),
-        public_address: network::public_address(&local.network(), &mark.name),
+        // From its own record, which a master keeps while it waits to be removed.
+        public_address: mark.spec["offset"]
+            .as_u64()
+            .and_then(|offset| network::access_address(&local.network(), offset as u32)),
         running: is_running(local, folder),
         handle: process::pid(folder).map(|pid| pid.to_string()).unwrap_or_default(),
     }

@@ -12,7 +12,7 @@ use tokio::process::Command;
 
 use super::folder::{Folder, Mark};
 use super::{NETWORK, process};
-use crate::blueprint::{Blueprint, nth, overlap};
+use crate::blueprint::{Blueprint, Group, nth, overlap};
 use crate::engine::{OnChange, Resource, poll};
 use crate::error::{Error, Result};
 use crate::provider::RUNNING_FIELD;
@@ -25,12 +25,14 @@ const ACCESS_PREFIX: u8 = 22;
 /// Between the router and its user-mode way out; reserved for documentation, so it hides nothing.
 const OUTSIDE_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(192, 0, 2, 0), 24);
 
+/// Where a master or the proxy is, in the masters' range and so in the host's.
+pub fn offset(blueprint: &Blueprint, group: &Group) -> Option<u32> {
+    u32::from(group.address?).checked_sub(blueprint.master_range.network().into())
+}
+
 pub fn resource(blueprint: &Blueprint) -> Resource {
-    let first = u32::from(blueprint.master_range.network());
-    let offsets = blueprint
-        .groups
-        .iter()
-        .filter_map(|group| Some(format!("{}={}", group.name, u32::from(group.address?) - first)));
+    let offsets =
+        blueprint.groups.iter().filter_map(|group| Some(format!("{}={}", group.name, offset(blueprint, group)?)));
     let mut ranges = vec![blueprint.node_cidr];
     ranges.extend(blueprint.planes.iter().map(|plane| plane.service_cidr).chain(blueprint.pod_ranges()));
     let offsets: Vec<String> = offsets.collect();
@@ -84,6 +86,10 @@ pub fn public_address(folder: &Folder, group: &str) -> Option<Ipv4Addr> {
         .as_array()?
         .iter()
         .find_map(|entry| entry.as_str()?.strip_prefix(group)?.strip_prefix('=')?.parse().ok())?;
+    access_address(folder, offset)
+}
+
+pub fn access_address(folder: &Folder, offset: u32) -> Option<Ipv4Addr> {
     Some(nth(folder.read("access")?.parse().ok()?, offset))
 }
 
