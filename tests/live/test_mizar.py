@@ -19,6 +19,13 @@ VPC_RANGES = {"tp-1": ip_network("11.0.0.0/8"), "tp-2": ip_network("57.0.0.0/8")
 PLURALS = ["bouncers", "dividers", "droplets", "endpoints", "subnets", "vpcs"]
 # A pull of this fails on the machine itself.
 ABSENT_IMAGE = "127.0.0.1:1/absent"
+# Arktos' controllers dial the operator without a time limit, so four unanswered calls would stop
+# one for good. This speaks HTTP/2 in its place and turns every call down.
+REFUSE_CALLS = """
+printf '%s\\n' 'frontend operator' 'mode http' 'timeout client 10s' \\
+  'bind 127.0.0.1:50052 proto h2' 'http-request deny' >/run/operator.cfg
+systemd-run --quiet haproxy -db -f /run/operator.cfg
+"""
 
 
 def apply(cluster):
@@ -80,6 +87,7 @@ def cluster(request, new_cluster, tmp_path_factory):
         apply(cluster)
         # In the operator's place. Arktos starts its Mizar controllers when this appears.
         for tp in VPC_RANGES:
+            cluster.on(f"demo-{tp}-master", REFUSE_CALLS)
             cluster.kubectl(
                 tp,
                 "create",
