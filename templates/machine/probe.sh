@@ -7,7 +7,7 @@ api() {
   echo "Authorization: Bearer $(cat $account/token)" | curl --silent --show-error --fail --max-time 3 --output /dev/null \
     --header @- --cacert $account/ca.crt "https://$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT/api"
 }
-dns() { timeout 3 nslookup -type=a "$PROBE_NAME" | grep -A1 '^Name:' | grep -o '[0-9][0-9]*\.[0-9.]*[0-9]$' || ! echo "no answer for $PROBE_NAME"; }
+dns() { timeout 3 nslookup -type=a "$PROBE_NAME" 2>/dev/null | grep -A1 '^Name:' | grep -o '[0-9][0-9]*\.[0-9.]*[0-9]$' || ! echo "no answer for $PROBE_NAME"; }
 peer() { curl --silent --show-error --fail --max-time 3 --output /dev/null "http://$PROBE_PEER:8080/ok"; }
 
 # Service rules follow a pod's start by a moment, so each test may try until the deadline.
