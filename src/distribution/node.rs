@@ -219,8 +219,13 @@ impl Builder<'_> {
         let script = self.spec.script("hollow-node", include_str!("../../templates/machine/hollow-node.sh"));
         let unit =
             Unit::new("hollow-node@", "Hollow node", [vec![script], self.command(Program::Kubemark, flags)].concat());
-        // Its server has no authentication and would serve the machine's logs.
-        let settings = vec!["Environment=NUMBER=%i", "TemporaryFileSystem=/var/log /tmp"];
+        let settings = vec![
+            "Environment=NUMBER=%i",
+            // Its server has no authentication and would serve the machine's logs.
+            "TemporaryFileSystem=/var/log /tmp",
+            // Hundreds that start at once would starve systemd and the agent.
+            "Nice=19",
+        ];
         self.spec.units.push(Unit {
             instances: self.group.hollow_nodes(),
             after: vec!["pod-network", "partitions-ready"],
