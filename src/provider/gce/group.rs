@@ -177,6 +177,8 @@ mod tests {
     use super::*;
 
     proptest! {
+        #![proptest_config(crate::testing::seeded(256))]
+
         #[test]
         fn shares_add_up_fit_and_all_move_one_way(sizes in prop::collection::vec(0..=LARGEST_PART, 3), total in 0..=3000) {
             let shares = share(total, &sizes);

@@ -109,6 +109,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::testing::seeded(256))]
+
         #[test]
         fn escaped_text_comes_back(text in "[!-~]{0,40}") {
             let document = format!("<a><b>{}</b></a>", quick_xml::escape::escape(text.as_str()));
