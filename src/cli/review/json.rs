@@ -15,7 +15,6 @@ impl Review<'_> {
             json!({"name": tp.name, "serviceCidr": tp.service_cidr, "apiServiceIp": tp.api_service_ip(), "vpcRange": vpc_range})
         });
         let rps = blueprint.rps.iter().map(|rp| {
-
             json!({
                 "name": rp.name, "podCidr": rp.pod_cidr, "nodes": blueprint.nodes_in(&rp.name), "nodeCidr": rp.node_range,
                 "hollowNodes": blueprint.hollow_nodes_in(&rp.name), "heldBy": rp.home,

@@ -2,13 +2,13 @@
 
 mod changes;
 mod json;
+mod layout;
 mod mermaid;
 mod totals;
 
 use std::collections::BTreeMap;
 
 use super::output::{row, table};
-use crate::blueprint::{Blueprint, Group};
 use crate::cluster::plan::Plan;
 use crate::distribution::manifests;
 use crate::engine::Action;
@@ -87,17 +87,17 @@ impl<'a> Review<'a> {
             section(
                 "Tenant partitions",
                 &["NAME", "SERVICES", "API", "TENANTS", "MIZAR VPCS"],
-                tenant_partitions(blueprint),
+                layout::tenant_partitions(blueprint),
             ),
             section(
                 "Resource partitions",
                 &["NAME", "PODS", "MACHINES IN", "NODES", "HELD BY"],
-                resource_partitions(blueprint),
+                layout::resource_partitions(blueprint),
             ),
             section(
                 "Machines",
                 &["GROUP", "COUNT", "ADDRESS", "TYPE", "DISKS", "IMAGE"],
-                blueprint.groups.iter().map(|group| machines(blueprint, group)).collect(),
+                blueprint.groups.iter().map(|group| layout::machines(blueprint, group)).collect(),
             ),
             section(
                 "Totals",
@@ -201,59 +201,4 @@ fn escape(text: &str) -> String {
         _ => c.to_string(),
     };
     text.chars().map(escaped).collect::<String>().replace("://", ":&#8203;//")
-}
-
-fn tenant_partitions(blueprint: &Blueprint) -> Vec<Vec<String>> {
-    let line = |tp: &crate::blueprint::TenantPartition| {
-        let span = blueprint
-            .tenants
-            .span(&tp.name)
-            .filter(|_| blueprint.profile.is_arktos())
-            .map(|(first, last)| format!("{first}* to {last}*"));
-
-        let tenants: Vec<String> = span.into_iter().chain(blueprint.tenants_on(&tp.name).map(String::from)).collect();
-        let vpcs =
-            tp.vpc_octets.map(|(first, last)| format!("{first}.0.0.0 to {last}.255.255.255")).unwrap_or_default();
-        row([&tp.name, &tp.service_cidr, &tp.api_service_ip(), &tenants.join(", "), &vpcs])
-    };
-    blueprint.tps.iter().map(line).collect()
-}
-
-fn resource_partitions(blueprint: &Blueprint) -> Vec<Vec<String>> {
-    let line = |rp: &crate::blueprint::ResourcePartition| {
-        let nodes = match (blueprint.nodes_in(&rp.name), blueprint.hollow_nodes_in(&rp.name)) {
-            (all, 0) => all.to_string(),
-            (all, hollow) => format!("{all} ({hollow} hollow)"),
-        };
-        row([&rp.name, &rp.pod_cidr, &rp.node_range, &nodes, &if rp.home == rp.name { "" } else { &rp.home }])
-    };
-    blueprint.rps.iter().map(line).collect()
-}
-
-fn machines(blueprint: &Blueprint, group: &Group) -> Vec<String> {
-    let address = match (group.address, blueprint.rp(&group.partition)) {
-        (Some(address), _) => address.to_string(),
-        (_, Some(rp)) if group.hollow_nodes() > 0 => format!(
-            "in {}; {} hollow nodes each, at .2 to .{} of its /24 in {}",
-            rp.node_range,
-            group.hollow_nodes(),
-            group.hollow_nodes() + 1,
-            rp.pod_cidr
-        ),
-        (_, rp) => rp.map(|rp| format!("in {}", rp.node_range)).unwrap_or_default(),
-    };
-    let mut cells = row([&group.name, &group.count, &address]);
-    if !blueprint.profile.provider.is_local() {
-        let disks: Vec<String> = [&group.boot_disk]
-            .into_iter()
-            .chain(&group.data_disk)
-            .map(|disk| format!("{} {}", disk.size, disk.kind))
-            .collect();
-        cells.extend([
-            format!("{}{}", group.machine_type, if group.spot { " (spot)" } else { "" }),
-            disks.join(" + "),
-            group.image.clone(),
-        ]);
-    }
-    cells
 }

@@ -1,39 +1,21 @@
-//! Plans: from nothing, from another profile, or from what is live.
+//! A plan against what the provider and the store hold.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::Utc;
 
-use super::fleet::View;
-use super::{Addons, Cluster, Note, graph, observe, public_addresses, rollout, tenants};
-use crate::blueprint::{Allocations, Blueprint};
+use super::{NO_CLUSTER_ID, Options, Plan, design};
+use crate::blueprint::Blueprint;
 use crate::bundle;
-use crate::distribution::{self, PublicAddresses};
-use crate::engine::{self, Change, Live, Resource, retry};
+use crate::cluster::fleet::View;
+use crate::cluster::{Cluster, Note, graph, observe, public_addresses, rollout, tenants};
+use crate::engine::{self, Live, Resource, retry};
 use crate::error::{Error, Result, bulleted};
-use crate::profile::{Loaded, Problem};
-use crate::provider::{Machine, Provider};
+use crate::profile::Loaded;
+use crate::provider::Provider;
 use crate::release::{self, Artifacts};
 use crate::state::{Certificates, Layout, State, Store};
-
-/// Stands for the ID of a cluster that does not exist yet.
-pub const NO_CLUSTER_ID: &str = "0000000000000000";
-pub const NO_STORE_NAME: &str = "scaleout-bucket-named-when-applied";
-
-pub struct Plan {
-    pub blueprint: Blueprint,
-    pub addons: Addons,
-    pub changes: Vec<Change>,
-    /// What it starts from.
-    pub old: Option<Blueprint>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Options {
-    pub machines_only: bool,
-    pub renew_certificates: bool,
-}
 
 /// A plan against live resources, with what applying it needs.
 pub struct LivePlan {
@@ -44,135 +26,6 @@ pub struct LivePlan {
     pub is_state_changed: bool,
     pub artifacts: Artifacts,
     store_name: String,
-}
-
-/// The blueprint of a profile, or all that is wrong with it.
-pub fn design(loaded: &Loaded, old: Option<&Blueprint>) -> Result<(Blueprint, Addons)> {
-    let mut problems = distribution::flag_problems(&loaded.profile);
-    problems.extend(old.into_iter().flat_map(|old| fixed_for_life(old, loaded)));
-    let blueprint =
-        Blueprint::new(&loaded.profile, &old.map_or_else(Allocations::default, |old| old.allocations.clone()));
-    let designed =
-        blueprint.and_then(|blueprint| Addons::read(&blueprint, &loaded.folder).map(|addons| (blueprint, addons)));
-    loaded.check(match designed {
-        Ok(designed) if problems.is_empty() => Ok(designed),
-        other => Err([problems, other.err().unwrap_or_default()].concat()),
-    })
-}
-
-fn fixed_for_life(old: &Blueprint, loaded: &Loaded) -> Vec<Problem> {
-    let (before, after) = (&old.profile, &loaded.profile);
-    let (from, to) = (before.version(), after.version());
-    let zone = |profile: &crate::profile::Profile| {
-        let choice = &profile.provider;
-        (
-            choice.gce.clone().map(|gce| (gce.project, gce.zone, gce.network, gce.subnet)),
-            choice.aws.clone().map(|aws| (aws.zone, aws.vpc, aws.subnet)),
-        )
-    };
-    let fixed = [
-        ("name", before.name != after.name),
-        ("provider", zone(before) != zone(after)),
-        ("release.distribution", before.release.distribution != after.release.distribution),
-        ("network.provider", before.network.provider != after.network.provider),
-        ("network.serviceSupport", before.service_support() != after.service_support()),
-        ("network.dnsDomain", before.dns_domain() != after.dns_domain()),
-    ];
-    let changed = fixed.into_iter().filter(|(_, differs)| *differs);
-    let mut problems: Vec<Problem> = changed
-        .map(|(field, _)| {
-            Problem::new(
-                field,
-                "cannot change in a live cluster; change it back, or bring up a cluster with another name",
-            )
-        })
-        .collect();
-    if !after.is_arktos() && !before.is_arktos() && (to.0 != from.0 || to.1 < from.1 || to.1 - from.1 > 1) {
-        problems.push(Problem::new(
-            "release.version",
-            format!(
-                "the cluster has {from}, and Kubernetes moves only forward, one minor version at a time; go in steps"
-            ),
-        ));
-    }
-    let planes: Vec<String> = [("tp", after.tp_ids()), ("rp", after.rp_ids())]
-        .iter()
-        .flat_map(|(kind, ids)| ids.iter().map(move |id| format!("{kind}-{id}")))
-        .collect();
-    for plane in old.planes.iter().filter(|plane| {
-        planes.contains(&plane.name) && after.master(&plane.name).replicas.unwrap_or(1) as usize != plane.replicas.len()
-    }) {
-        let field = if plane.name.starts_with("tp") {
-            "tenantPartitions.master.replicas"
-        } else {
-            "resourcePartitions.master.replicas"
-        };
-        let message = format!(
-            "{0} has {1}, and etcd's members are fixed; keep that under `overrides.{0}`, and give a new partition the new number",
-            plane.name,
-            plane.replicas.len()
-        );
-        problems.push(Problem::new(field, message));
-    }
-    problems
-}
-
-fn offline_resources(blueprint: &Blueprint, addons: &Addons, options: Options) -> Result<Vec<Resource>> {
-    let artifacts = Artifacts::placeholders(&blueprint.profile, &graph::wanted_artifacts(blueprint)?);
-    let images = blueprint.groups.iter().map(|group| (group.image.clone(), group.image.clone())).collect();
-    let bundles = bundle::Inputs { artifacts: &artifacts, public: &PublicAddresses::new(), generation: 1 };
-    let inputs = graph::Inputs {
-        cluster_id: NO_CLUSTER_ID,
-        store_name: NO_STORE_NAME,
-        images: &images,
-        bundles,
-        addons,
-        machines_only: options.machines_only,
-    };
-    graph::resources(blueprint, &inputs)
-}
-
-/// Needs no credentials, network or release. Starts from nothing, or from `against` as if that were applied.
-pub fn offline(loaded: &Loaded, against: Option<&Loaded>, options: Options) -> Result<Plan> {
-    let old = against.map(|old| design(old, None)).transpose()?;
-    let (blueprint, addons) = design(loaded, old.as_ref().map(|(old, _)| old))?;
-    let wanted = offline_resources(&blueprint, &addons, options)?;
-    let (mut found, mut view) = (Vec::new(), View::default());
-    if let Some((old, old_addons)) = &old {
-        tenants::refuse_stranding(old, &blueprint, Vec::new())?;
-        let ids: BTreeSet<&str> = wanted.iter().map(|resource| resource.id.as_str()).collect();
-        // These go with their machines, or stay; no step removes them.
-        let is_removable = |resource: &Resource| match resource.kind.as_str() {
-            graph::BOOT | graph::MANIFESTS | graph::NETWORKS | graph::TENANT => false,
-            graph::ADDONS => blueprint.plane(&resource.name).is_some(),
-            _ => true,
-        };
-        let applied = offline_resources(old, old_addons, options)?;
-        found = applied
-            .iter()
-            .filter(|resource| ids.contains(resource.id.as_str()) || is_removable(resource))
-            .map(|resource| resource.as_live(NO_CLUSTER_ID))
-            .collect();
-        let machine = |group: &str, name| Machine {
-            name,
-            group: group.into(),
-            address: None,
-            public_address: None,
-            running: true,
-            handle: String::new(),
-        };
-        view.machines = old
-            .groups
-            .iter()
-            .flat_map(|group| group.fixed_names().into_iter().map(|name| machine(&group.name, name)))
-            .collect();
-    }
-    let changes = rollout::order(
-        engine::diff(wanted, found, NO_CLUSTER_ID)?,
-        &blueprint,
-        (!options.machines_only).then_some(&view),
-    )?;
-    Ok(Plan { blueprint, addons, changes, old: old.map(|(old, _)| old) })
 }
 
 /// Reads and writes nothing but this computer's cache.
