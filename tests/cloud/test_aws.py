@@ -77,7 +77,8 @@ def test_credentials_are_renewed_before_they_expire(cloud, operator):
     assert first.id not in {authorization(request)["key"] for request in late}
 
 
-def test_a_session_that_ends_early_is_replaced_or_named(cloud, operator):
+@pytest.mark.parametrize("write", ["create nat-gateway", "create object lock.json"])
+def test_a_session_that_ends_early_is_replaced_or_named(cloud, operator, write):
     log_in_by_process(operator, "cat key.json")
     first = issue_key(operator, time.time() + 3600)
 
@@ -85,7 +86,7 @@ def test_a_session_that_ends_early_is_replaced_or_named(cloud, operator):
         first.expires = 0
         end_session.second = issue_key(operator, time.time() + 3600)
 
-    cloud.inject("create nat-gateway", action=end_session)
+    cloud.inject(write, action=end_session)
     operator.up()
 
     end_session.second.expires = 0

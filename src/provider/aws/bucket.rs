@@ -13,6 +13,7 @@ use reqwest::Method;
 
 use super::api::{Failure, Node, Request, Service, accept};
 use super::cloud::Cloud;
+use super::renewing;
 use super::tags::owner_of;
 use crate::engine::retry;
 use crate::error::{Context, Error, Result};
@@ -79,6 +80,7 @@ async fn marked_store(cloud: &Cloud, tags: &Node) -> Result<Store> {
         .with_endpoint(endpoint)
         .with_client_options(options)
         .with_credentials(cloud.api.transport.login.clone())
+        .with_http_connector(renewing::Connector(cloud.api.transport.login.clone()))
         .with_disable_bulk_delete(true)
         .build()
         .context("cannot set up the S3 client")?;

@@ -10,6 +10,7 @@ mod kinds;
 mod launch;
 mod machines;
 mod preflight;
+mod renewing;
 mod tags;
 
 use std::collections::{HashMap, HashSet};

@@ -17,7 +17,7 @@ const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
 const RELOAD: Duration = Duration::from_secs(60);
 
 pub struct Login {
-    region: String,
+    pub region: String,
     /// With the time at which to renew them.
     current: Mutex<Option<(Credentials, Option<SystemTime>)>>,
 }
@@ -31,9 +31,9 @@ impl Login {
         self.renewed_if(|_, due| due.is_some_and(|due| due <= SystemTime::now())).await
     }
 
-    /// After AWS has called these expired: whether the chain now gives others.
-    pub async fn replace(&self, expired: &Credentials) -> Result<bool> {
-        let is_same = |other: &Credentials| other.access_key_id() == expired.access_key_id();
+    /// After AWS has called this key expired: whether the chain now gives others.
+    pub async fn replace(&self, expired_key_id: &str) -> Result<bool> {
+        let is_same = |other: &Credentials| other.access_key_id() == expired_key_id;
         Ok(!is_same(&self.renewed_if(|held, _| is_same(held)).await?))
     }
 

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use failure::{Failure, is_early};
+pub use login::Login;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;

@@ -98,7 +98,7 @@ impl Transport {
         let _slot = self.slots.acquire().await;
         let credentials = self.login.credentials().await?;
         match self.send_as(&credentials, request).await {
-            Err(failure) if failure.is_expiry() && self.login.replace(&credentials).await? => {
+            Err(failure) if failure.is_expiry() && self.login.replace(credentials.access_key_id()).await? => {
                 self.send_as(&self.login.credentials().await?, request).await
             }
             outcome => outcome,
