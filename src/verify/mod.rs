@@ -59,6 +59,7 @@ pub async fn verify(cluster: &Cluster, options: Options, note: Note<'_>) -> Resu
     let window = boot::interval(&cluster.blueprint.profile) + Duration::from_secs(2);
     let mut last_note = String::new();
     let (first, is_broken) = loop {
+        let looking = Instant::now();
         let (snapshot, checks) = look(cluster).await?;
         let Some(failing) = checks.iter().find(|check| check.failed()) else { break (snapshot, false) };
         // What no waiting will mend is reported once it is certain not to be old news.
@@ -71,7 +72,9 @@ pub async fn verify(cluster: &Cluster, options: Options, note: Note<'_>) -> Resu
             note(&waiting);
             last_note = waiting;
         }
-        tokio::time::sleep(Duration::from_millis(500).max(started.elapsed() / 40)).await;
+        // Listing every node is real work for an API server that is busy registering them.
+        let pause = (started.elapsed() / 20).max(looking.elapsed() * 2);
+        tokio::time::sleep(pause.clamp(Duration::from_millis(500), Duration::from_secs(15))).await;
     };
 
     let settled = Instant::now();

@@ -36,7 +36,7 @@ pub fn fault(pod: &Value, setting: &Setting) -> Fault {
     let (name, node) = (name.join("/"), pod.text("/spec/nodeName"));
     let own_events =
         setting.events.iter().filter(|event| event.text("/involvedObject/uid") == pod.text("/metadata/uid"));
-    let evidence: Vec<String> = own_events
+    let mut evidence: Vec<String> = own_events
         .rev()
         .take(3)
         .map(|event| format!("{}: {}", event.text("/reason"), event.text("/message")))
@@ -49,6 +49,9 @@ pub fn fault(pod: &Value, setting: &Setting) -> Fault {
         return Fault::new(cause, format!("pod {name} is not scheduled: {why}")).on(setting.master).shown_by(&evidence);
     }
     let statuses = pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
+    // Events may be late, or dropped under load.
+    let complaints = statuses.clone().map(|status| status.text("/state/waiting/message"));
+    evidence.extend(complaints.filter(|message| !message.is_empty()).map(String::from));
     let waiting = statuses.map(|status| status.text("/state/waiting/reason")).find(|reason| !reason.is_empty());
     let has_network = pod["spec"]["hostNetwork"] == true || !pod.text("/status/podIP").is_empty();
     let (cause, state) = match waiting {

@@ -71,7 +71,8 @@ impl Run<'_> {
             // A node tells the pods of different partitions apart by name alone.
             "metadata": {"name": format!("scaleout-{role}-{}-{}-{}", self.tp.name, probe.rp.name, self.id), "labels": {LABEL: self.id}},
             "spec": {
-                "restartPolicy": "Never",
+                // A busy hollow node's calls to its own fake runtime can fail, which says nothing about the cluster.
+                "restartPolicy": if is_hollow { "Always" } else { "Never" },
                 "activeDeadlineSeconds": LIFETIME_SECONDS,
                 "terminationGracePeriodSeconds": 1,
                 "dnsPolicy": if self.blueprint.profile.service_support() { "ClusterFirst" } else { "Default" },
@@ -123,7 +124,7 @@ impl Run<'_> {
             if outcomes.iter().zip(&pods).all(is_settled) || started.elapsed() > limit {
                 return outcomes;
             }
-            tokio::time::sleep(Duration::from_millis(250)).await;
+            tokio::time::sleep(Duration::from_millis(250).max(started.elapsed() / 20)).await;
         }
     }
 
