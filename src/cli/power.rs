@@ -1,6 +1,6 @@
 //! `scaleout stop` and `scaleout start`
 
-use super::output::print;
+use super::output::{print, tell};
 use super::target::{ClusterArgs, find_machine, locked};
 use crate::engine::retry;
 use crate::error::Result;
@@ -16,6 +16,9 @@ pub struct Args {
 
 pub async fn run(args: &Args, running: bool) -> Result<()> {
     let cluster = args.cluster.open().await?;
+    if !running && cluster.blueprint.profile.is_mizar() {
+        tell("warning: Mizar may not recover from a restart; see docs/mizar.md");
+    }
     let mut machines = if args.machines.is_empty() { cluster.fleet.view().await?.machines.clone() } else { Vec::new() };
     for name in &args.machines {
         let machine = find_machine(&cluster, name).await?;
