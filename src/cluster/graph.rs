@@ -18,7 +18,7 @@ pub const BUNDLE: &str = "bundle";
 pub const BOOT: &str = "boot";
 pub const MANIFESTS: &str = "manifests";
 pub const TENANT: &str = "tenant";
-/// Every tenant of a partition has a ready Network.
+/// Every tenant of a partition has a ready Network, and its DNS keeps to real nodes.
 pub const NETWORKS: &str = "networks";
 pub const ADDONS: &str = "addons";
 pub const DRAIN: &str = "drain";

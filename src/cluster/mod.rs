@@ -13,6 +13,7 @@ mod publish;
 mod rollout;
 pub mod steps;
 pub mod teardown;
+mod tenant_dns;
 mod tenants;
 
 use std::collections::BTreeMap;

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::graph::{
     self, ADDONS, ARTIFACT, BOOT, BUNDLE, DIGEST_FIELD, MANIFESTS, NETWORKS, READY, STATE_FIELD, TENANT, UNIT_FIELD,
 };
-use super::{Cluster, tenants};
+use super::{Cluster, tenant_dns, tenants};
 use crate::blueprint::ControlPlane;
 use crate::bundle::unit_fingerprints;
 use crate::engine::{Live, Resource};
@@ -89,7 +89,9 @@ async fn on_partition(cluster: &Cluster, plane: &ControlPlane) -> Result<Vec<Liv
         found.extend(set.live_digest(&api).await?.map(|digest| live(kind, &plane.name).field(DIGEST_FIELD, digest)));
     }
     if api.is_arktos && blueprint.tp(&plane.name).is_some() {
+        let exposed = tenant_dns::exposed(&api, blueprint, &plane.name).await?;
         let fault = tenants::network_faults(&api).await?.into_iter().next().map(|(_, fault)| fault);
+        let fault = fault.or_else(|| exposed.first().map(tenant_dns::Exposed::fault));
         found.push(live(NETWORKS, &plane.name).field(STATE_FIELD, fault.as_deref().unwrap_or(READY)));
         for tenant in blueprint.tenants_on(&plane.name) {
             found.extend(tenants::token(&api, tenant).await?.map(|_| live(TENANT, tenant).field(STATE_FIELD, READY)));

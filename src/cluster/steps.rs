@@ -111,7 +111,7 @@ impl Steps<'_> {
             TENANT => {
                 tenants::create(&cluster.api_of(blueprint.tenants.owner(name).unwrap_or_default()).await?, name).await
             }
-            NETWORKS => tenants::mend_networks(&cluster.api_of(name).await?, &blueprint.profile).await,
+            NETWORKS => tenants::mend_networks(&cluster.api_of(name).await?, blueprint, name).await,
             _ => drain::drain(cluster, name, resource.value("machines"), self.limit).await,
         }
     }

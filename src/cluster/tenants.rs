@@ -5,12 +5,12 @@ use std::time::Duration;
 use base64::Engine;
 use serde_json::{Value, json};
 
+use super::tenant_dns::{self, Exposed};
 use crate::blueprint::Blueprint;
 use crate::distribution::manifests;
 use crate::engine::poll;
 use crate::error::{Error, Result, bulleted};
 use crate::kube::{Api, Object};
-use crate::profile::Profile;
 
 const LIMIT: Duration = Duration::from_secs(120);
 
@@ -69,7 +69,8 @@ pub async fn network_faults(api: &Api) -> Result<Vec<(String, String)>> {
 }
 
 /// Gives every tenant a Network. With service support off nothing else marks it Ready, and Mizar would ignore its pods.
-pub async fn mend_networks(api: &Api, profile: &Profile) -> Result<()> {
+pub async fn mend_networks(api: &Api, blueprint: &Blueprint, tp: &str) -> Result<()> {
+    let profile = &blueprint.profile;
     poll("every tenant's Network", LIMIT, || async {
         let faults = network_faults(api).await?;
         for (tenant, _) in &faults {
@@ -84,7 +85,12 @@ pub async fn mend_networks(api: &Api, profile: &Profile) -> Result<()> {
                 api.merge(&format!("{networks}/default/status"), &json!({"status": {"phase": "Ready"}})).await?;
             }
         }
-        faults.first().map_or(Ok(Some(())), |(_, fault)| Err(Error::passing(fault)))
+        let exposed = tenant_dns::exposed(api, blueprint, tp).await?;
+        for dns in &exposed {
+            dns.mend(api).await?;
+        }
+        let mut faults = faults.into_iter().map(|(_, fault)| fault).chain(exposed.iter().map(Exposed::fault));
+        faults.next().map_or(Ok(Some(())), |fault| Err(Error::passing(fault)))
     })
     .await
 }

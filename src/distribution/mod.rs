@@ -3,6 +3,7 @@
 mod balancer;
 mod control_plane;
 mod flags;
+mod hollow;
 mod identity;
 pub mod manifests;
 pub mod mizar;

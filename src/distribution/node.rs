@@ -1,4 +1,4 @@
-//! The units of a node: container runtime, kubelet and kube-proxy, or hollow nodes in their place.
+//! The units of a node: container runtime, kubelet and kube-proxy.
 
 use ipnet::Ipv4Net;
 use serde_json::json;
@@ -43,8 +43,7 @@ impl Builder<'_> {
         } else {
             flags.set("bootstrap-kubeconfig", &first).set("kubeconfig", "/var/lib/kubelet/kubeconfig");
         }
-        flags.set("node-labels", self.node_labels(&[]));
-        self.set_taints(&mut flags);
+        self.set_labels_and_taints(&mut flags);
         self.kubelet(flags, &first, home, rp.node_range);
         self.kube_proxy(home);
         Ok(())
@@ -73,16 +72,19 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn node_labels(&self, more: &[(&str, &str)]) -> String {
+    pub(super) fn node_labels(&self) -> Vec<(&str, &str)> {
         let mut labels = vec![(PARTITION_LABEL, self.group.partition.as_str())];
         if let Some(pool) = &self.group.pool {
             labels.push((POOL_LABEL, &pool.name));
             labels.extend(pool.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())));
         }
-        labels.iter().chain(more).map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+        labels.extend((self.group.hollow_nodes() > 0).then_some((HOLLOW_LABEL, "true")));
+        labels
     }
 
-    fn set_taints(&self, flags: &mut Flags) {
+    pub(super) fn set_labels_and_taints(&self, flags: &mut Flags) {
+        let labels: Vec<String> = self.node_labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
+        flags.set("node-labels", labels.join(","));
         if let Some(pool) = self.group.pool.as_ref().filter(|pool| !pool.taints.is_empty()) {
             // Arktos' parser wants the `=` even without a value.
             let spelled =
@@ -92,7 +94,7 @@ impl Builder<'_> {
     }
 
     /// Arktos nodes take pods and services from every tenant partition.
-    fn tenant_servers(&mut self, identity: Identity, flag: &str, flags: &mut Flags) -> Vec<String> {
+    pub(super) fn tenant_servers(&mut self, identity: Identity, flag: &str, flags: &mut Flags) -> Vec<String> {
         if !self.is_arktos() || self.group.role != Role::Node {
             return Vec::new();
         }
@@ -198,39 +200,5 @@ impl Builder<'_> {
         let mut command = self.command(Program::KubeProxy, flags);
         command.insert(1, format!("{VARIABLE}KUBE_PROXY_HOST_FLAGS"));
         self.spec.units.push(Unit { before, ..Unit::new("kube-proxy", "Kubernetes service proxy", command) });
-    }
-
-    fn hollow_nodes(&mut self, home: &ControlPlane) {
-        let kubeconfig = self.kubeconfig(Identity::Kubelet, home);
-        let mut flags = Flags::default();
-        flags.set("morph", "kubelet").set("kubeconfig", &kubeconfig).set("kubelet-read-only-port", 0);
-        let others = self.tenant_servers(Identity::Kubelet, "tenant-server-kubeconfigs", &mut flags);
-        if self.is_arktos() {
-            // Each tenant's DNS selects Linux nodes, and a hollow one would only pretend to run it.
-            let labels = [(HOLLOW_LABEL, "true"), ("kubernetes.io/os", "hollow"), ("beta.kubernetes.io/os", "hollow")];
-            flags.set("resource-server-kubeconfig", &kubeconfig).set("node-labels", self.node_labels(&labels));
-        } else {
-            flags.set("node-labels", self.node_labels(&[(HOLLOW_LABEL, "true")]));
-            self.set_taints(&mut flags);
-        }
-        // One wait for all of them: hundreds of pollers would slow the API servers' start.
-        let wait = Unit::new("partitions-ready", "Wait for the control planes", self.wait_for(&kubeconfig, &others));
-        self.spec.units.push(Unit { runs_once: true, ..wait });
-        let script = self.spec.script("hollow-node", include_str!("../../templates/machine/hollow-node.sh"));
-        let unit =
-            Unit::new("hollow-node@", "Hollow node", [vec![script], self.command(Program::Kubemark, flags)].concat());
-        let settings = vec![
-            "Environment=NUMBER=%i",
-            // Its server has no authentication and would serve the machine's logs.
-            "TemporaryFileSystem=/var/log /tmp",
-            // Hundreds that start at once would starve systemd and the agent.
-            "Nice=19",
-        ];
-        self.spec.units.push(Unit {
-            instances: self.group.hollow_nodes(),
-            after: vec!["pod-network", "partitions-ready"],
-            settings,
-            ..unit
-        });
     }
 }

@@ -141,6 +141,12 @@ fn an_absent_dns_pod_fails() {
 }
 
 #[test]
+fn dns_on_a_hollow_node_fails_although_it_looks_ready() {
+    let findings = diagnose(|snapshot| tp_2(snapshot).pods[0]["spec"]["nodeName"] = format!("{NODE}-h7").into());
+    assert!(only(findings, Cause::DnsNotReady).details[0].contains("on a hollow node"));
+}
+
+#[test]
 fn a_certificate_near_expiry_is_named() {
     let findings = diagnose(|snapshot| {
         snapshot.planes.get_mut("rp-1").unwrap().replicas[0].certificate_expiry = Some(Utc::now() + Duration::days(9))

@@ -95,7 +95,8 @@ def test_a_scheduler_that_sees_no_resource_partition_is_named(cluster):
 def test_three_hundred_hollow_nodes(cluster):
     if not cluster.has_services:
         pytest.skip("the same with service support off")
-    cluster.edit({"resourcePartitions.pools": {"default": {}, "hollow": {"hollowNodes": 150}}})
+    hollow = {"hollowNodes": 150, "taints": ["fake=yes:PreferNoSchedule"]}
+    cluster.edit({"resourcePartitions.pools": {"default": {}, "hollow": hollow}})
     verdict = cluster.up()
     assert [c["detail"] for c in checks(verdict, "nodes")] == ["151 Ready, 150 of them hollow"] * 2
     assert statuses(verdict, "hollow-scheduled") == ["pass"] * 4
@@ -108,6 +109,12 @@ def test_three_hundred_hollow_nodes(cluster):
         if a["type"] == "InternalIP"
     }
     assert found == {f"10.65.1.{number}" for number in range(2, 152)}
+    taint = {"key": "fake", "value": "yes", "effect": "PreferNoSchedule"}
+    assert all(node["spec"]["taints"] == [taint] for node in nodes)
+    for target in ("tp-1", "--tenant=zeta"):
+        (dns,) = cluster.get(target, "deployments", "-n", "kube-system")["items"]
+        assert "scaleout.io/hollow" in str(dns["spec"]["template"]["spec"]["affinity"])
+    assert cluster.pending() == {}
     cluster.edit({"resourcePartitions.pools": None})
     assert cluster.up()["ok"]
     wait_for(lambda: len(cluster.get("rp-2", "nodes")["items"]) == 1, "the hollow nodes to go")
