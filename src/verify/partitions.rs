@@ -128,7 +128,7 @@ fn system_pods(
     let setting = pods::Setting::new(blueprint, &tp.name, snapshot, &contents.events);
     let mut faults: Vec<Fault> =
         current.iter().filter(|pod| !pod.is_ready()).map(|pod| pods::fault(pod, &setting)).collect();
-    for pod in current.iter().filter(|pod| pods::is_dns(pod) && is_hollow(pod.text("/spec/nodeName"), snapshot)) {
+    for pod in current.iter().filter(|pod| pods::is_dns(pod) && setting.hollow_host(pod).is_some()) {
         let what = format!(
             "the DNS of tenant {} only pretends to run, on a hollow node; `scaleout up` moves it",
             pod.tenant()
@@ -148,13 +148,6 @@ fn system_pods(
         }
     }
     Check::of("system-pods", &tp.name, faults, format!("{} ready", current.len()))
-}
-
-/// A hollow node is named after its machine.
-fn is_hollow(node: &str, snapshot: &Snapshot) -> bool {
-    node.rsplit_once("-h").is_some_and(|(host, number)| {
-        number.parse::<u32>().is_ok() && snapshot.fleet.machines.iter().any(|machine| machine.name == host)
-    })
 }
 
 fn nodes(blueprint: &Blueprint, rp: &ResourcePartition, snapshot: &Snapshot) -> Check {

@@ -7,20 +7,29 @@ use super::diagnosis::Cause;
 use super::snapshot::Snapshot;
 use crate::blueprint::Blueprint;
 use crate::kube::Object;
+use crate::provider::Machine;
 
 /// What is known around a partition's pods.
 pub struct Setting<'a> {
     pub events: &'a [Value],
     pub has_ready_nodes: bool,
     pub master: &'a str,
+    pub machines: &'a [Machine],
 }
 
 impl<'a> Setting<'a> {
-    pub fn new(blueprint: &'a Blueprint, tp: &'a str, snapshot: &Snapshot, events: &'a [Value]) -> Self {
+    pub fn new(blueprint: &'a Blueprint, tp: &'a str, snapshot: &'a Snapshot, events: &'a [Value]) -> Self {
         let mut nodes =
             blueprint.rps_serving(tp).filter_map(|rp| snapshot.contents(&rp.home)).flat_map(|contents| &contents.nodes);
         let master = blueprint.plane(tp).map_or("", |plane| plane.first_master());
-        Self { events, has_ready_nodes: nodes.any(|node| node.trouble.is_none()), master }
+        let has_ready_nodes = nodes.any(|node| node.trouble.is_none());
+        Self { events, has_ready_nodes, master, machines: &snapshot.fleet.machines }
+    }
+
+    /// The machine of a pod's node, if that node is hollow. It is named after its machine.
+    pub fn hollow_host<'p>(&self, pod: &'p Value) -> Option<&'p str> {
+        let (host, number) = pod.text("/spec/nodeName").rsplit_once("-h")?;
+        (number.parse::<u32>().is_ok() && self.machines.iter().any(|machine| machine.name == host)).then_some(host)
     }
 }
 
@@ -53,6 +62,12 @@ pub fn fault(pod: &Value, setting: &Setting) -> Fault {
     let complaints = statuses.clone().map(|status| status.text("/state/waiting/message"));
     evidence.extend(complaints.filter(|message| !message.is_empty()).map(String::from));
     let waiting = statuses.map(|status| status.text("/state/waiting/reason")).find(|reason| !reason.is_empty());
+    // It has neither a network nor images to blame.
+    if let Some(host) = setting.hollow_host(pod) {
+        let state = waiting.unwrap_or(pod.text("/status/phase"));
+        let what = format!("pod {name} on the hollow node {node} is {state}; {host} may be overloaded");
+        return Fault::new(Cause::PodFailing, what).on(host).shown_by(&evidence);
+    }
     let has_network = pod["spec"]["hostNetwork"] == true || !pod.text("/status/podIP").is_empty();
     let (cause, state) = match waiting {
         Some(reason) if reason.contains("Image") => (Cause::ImagePull, reason),

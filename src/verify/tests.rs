@@ -147,6 +147,15 @@ fn dns_on_a_hollow_node_fails_although_it_looks_ready() {
 }
 
 #[test]
+fn a_pod_stuck_on_a_hollow_node_is_not_blamed_on_the_network() {
+    let creating = json!({"state": {"waiting": {"reason": "ContainerCreating"}}});
+    let mut stuck = pod("agent", "agent", json!({"phase": "Pending", "containerStatuses": [creating]}));
+    stuck["spec"]["nodeName"] = format!("{NODE}-h7").into();
+    let finding = only(diagnose(|snapshot| tp_2(snapshot).pods.push(stuck)), Cause::PodFailing);
+    assert!(finding.details[0].ends_with(&format!("is ContainerCreating; {NODE} may be overloaded")));
+}
+
+#[test]
 fn a_certificate_near_expiry_is_named() {
     let findings = diagnose(|snapshot| {
         snapshot.planes.get_mut("rp-1").unwrap().replicas[0].certificate_expiry = Some(Utc::now() + Duration::days(9))
@@ -186,7 +195,7 @@ fn another_partitions_api_address_names_the_release_that_fixes_it() {
     let plan = two_by_two();
     let message = "api=failed certificate mismatch\ndns=ok 10.1.3.3\nhost=ok 10.0.0.1\npeer=ok";
     let client = pod("client", "", json!({"containerStatuses": [{"state": {"terminated": {"message": message}}}]}));
-    let setting = pods::Setting { events: &[], has_ready_nodes: true, master: "" };
+    let setting = pods::Setting { events: &[], has_ready_nodes: true, master: "", machines: &[] };
     let checks = probe_results::plan(&plan, &plan.tps[1])[0].judge(
         &plan,
         &Outcome::Seen(pod("server", "", ready())),
