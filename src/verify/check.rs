@@ -38,11 +38,13 @@ pub struct Fault {
     pub evidence: Vec<String>,
     /// Whose logs to read next.
     pub machine: Option<String>,
+    /// Where it is, if its check covers the whole cluster.
+    pub partition: Option<String>,
 }
 
 impl Fault {
     pub fn new(cause: Cause, what: impl Display) -> Self {
-        Self { cause, what: what.to_string(), evidence: Vec::new(), machine: None }
+        Self { cause, what: what.to_string(), evidence: Vec::new(), machine: None, partition: None }
     }
 
     pub fn on(mut self, machine: &str) -> Self {
@@ -76,6 +78,10 @@ impl Check {
 
     pub fn skipped(id: &'static str, partition: &str, why: impl Display) -> Self {
         Self { status: Status::Skip, ..Self::of(id, partition, [], why) }
+    }
+
+    pub fn partition_of<'a>(&'a self, fault: &'a Fault) -> &'a str {
+        fault.partition.as_deref().unwrap_or(&self.partition)
     }
 
     pub fn failed(&self) -> bool {

@@ -166,19 +166,18 @@ pub fn findings(checks: &[Check]) -> Vec<Finding> {
     for (cause, faults) in by_cause {
         let mut own = Vec::new();
         for (check, fault) in faults {
+            let place = check.partition_of(fault);
             // Nodes serve every tenant partition, so only trouble on one of those stays within it.
             let reaches = |finding: &Finding| {
                 finding
                     .partitions
                     .iter()
-                    .any(|partition| *partition == check.partition || partition.starts_with("rp-") && cause > NotUp)
+                    .any(|partition| partition == place || partition.starts_with("rp-") && cause > NotUp)
                     || cause == ProxyRoute
             };
             match findings.iter_mut().find(|finding| finding.cause.explains(cause) && reaches(finding)) {
-                Some(finding) => {
-                    add(&mut finding.symptoms, format!("{} on {}: {}", check.id, check.partition, fault.what))
-                }
-                None => own.push((check, fault)),
+                Some(finding) => add(&mut finding.symptoms, format!("{} on {place}: {}", check.id, fault.what)),
+                None => own.push((place, fault)),
             }
         }
         findings.extend(finding(cause, &own));
@@ -192,12 +191,12 @@ fn add(list: &mut Vec<String>, item: String) {
     }
 }
 
-fn finding(cause: Cause, faults: &[(&Check, &Fault)]) -> Option<Finding> {
+fn finding(cause: Cause, faults: &[(&str, &Fault)]) -> Option<Finding> {
     let (first, _) = faults.first()?;
     let (summary, next) = cause.advice();
     let next = match faults.iter().find_map(|(_, fault)| fault.machine.as_deref()) {
         None if next.contains("MACHINE") => "scaleout collect".into(),
-        machine => next.replace("PARTITION", &first.partition).replace("MACHINE", machine.unwrap_or_default()),
+        machine => next.replace("PARTITION", first).replace("MACHINE", machine.unwrap_or_default()),
     };
     let mut finding = Finding {
         cause,
@@ -208,9 +207,9 @@ fn finding(cause: Cause, faults: &[(&Check, &Fault)]) -> Option<Finding> {
         symptoms: Vec::new(),
         next,
     };
-    for (check, fault) in faults {
-        add(&mut finding.partitions, check.partition.clone());
-        add(&mut finding.details, format!("{}: {}", check.partition, fault.what));
+    for (place, fault) in faults {
+        add(&mut finding.partitions, place.to_string());
+        add(&mut finding.details, format!("{place}: {}", fault.what));
     }
     finding.evidence = faults
         .iter()

@@ -24,12 +24,13 @@ pub struct Restarts {
 pub fn checks(blueprint: &Blueprint, snapshot: &Snapshot) -> Vec<Check> {
     let mut by_partition: BTreeMap<&str, Vec<&Group>> = BTreeMap::new();
     for group in &blueprint.groups {
-        by_partition
-            .entry(if group.partition.is_empty() { "proxy" } else { &group.partition })
-            .or_default()
-            .push(group);
+        by_partition.entry(partition_of(group)).or_default().push(group);
     }
     by_partition.into_iter().flat_map(|(partition, groups)| of_partition(partition, &groups, snapshot)).collect()
+}
+
+fn partition_of(group: &Group) -> &str {
+    if group.partition.is_empty() { "proxy" } else { &group.partition }
 }
 
 fn of_partition(partition: &str, groups: &[&Group], snapshot: &Snapshot) -> Vec<Check> {
@@ -146,15 +147,18 @@ pub fn restarts(snapshot: &Snapshot) -> Vec<Restarts> {
 }
 
 /// Two looks can both fall between the crashes of a unit. Its restart count cannot.
-pub fn stability(first: &Snapshot, last: &Snapshot) -> Check {
+pub fn stability(blueprint: &Blueprint, first: &Snapshot, last: &Snapshot) -> Check {
     let before = restarts(first);
     let count_before = |now: &Restarts| {
         before.iter().find(|then| (&then.machine, &then.unit) == (&now.machine, &now.unit)).map_or(0, |then| then.count)
     };
     let restarted = restarts(last).into_iter().filter(|now| now.count > count_before(now));
     let faults = restarted.map(|now| {
-        Fault::new(Cause::CrashLoop, format!("{} on {} restarted during the check", now.unit, now.machine))
-            .on(&now.machine)
+        let machine = last.fleet.machines.iter().find(|machine| machine.name == now.machine);
+        let group = machine.and_then(|machine| blueprint.group(&machine.group));
+        let what = format!("{} on {} restarted during the check", now.unit, now.machine);
+        let partition = group.map(|group| partition_of(group).into());
+        Fault { partition, ..Fault::new(Cause::CrashLoop, what).on(&now.machine) }
     });
     Check::of("stable", "cluster", faults, format!("nothing restarted in {} s", (last.now - first.now).num_seconds()))
 }

@@ -93,7 +93,7 @@ pub async fn verify(cluster: &Cluster, options: Options, note: Note<'_>) -> Resu
     );
     tokio::time::sleep(window.saturating_sub(settled.elapsed())).await;
     let (last, mut checks) = look(cluster).await?;
-    checks.push(machines::stability(&first, &last));
+    checks.push(machines::stability(&cluster.blueprint, &first, &last));
     checks.extend([probed, tenancy, proxied].concat());
     let ok = !checks.iter().any(Check::failed);
     Ok(Verdict { ok, findings: diagnosis::findings(&checks), restarts: machines::restarts(&last), checks })

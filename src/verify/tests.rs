@@ -5,6 +5,7 @@ use std::sync::Arc;
 use chrono::{Duration, Utc};
 use serde_json::{Value, json};
 
+use super::check::{Check, Fault};
 use super::diagnosis::{Cause, Finding, findings};
 use super::probe_results::{self, Outcome};
 use super::snapshot::{Contents, Node, PlaneView, Replica, Snapshot};
@@ -186,8 +187,21 @@ fn a_restart_between_two_good_looks_fails() {
     let plan = two_by_two();
     let mut later = healthy(&plan);
     tell(&mut later, report("unit docker active/running 1", 0));
-    assert!(machines::stability(&healthy(&plan), &later).failed());
-    assert!(!machines::stability(&later, &later).failed());
+    assert!(machines::stability(&plan, &healthy(&plan), &later).failed());
+    assert!(!machines::stability(&plan, &later, &later).failed());
+}
+
+#[test]
+fn a_restart_is_a_symptom_of_a_quorum_lost_in_its_own_partition_only() {
+    let plan = two_by_two();
+    let mut later = healthy(&plan);
+    tell(&mut later, report("unit kube-proxy active/running 1", 0));
+    let beside = |partition| {
+        let lost = Check::of("api", partition, [Fault::new(Cause::LostQuorum, "2 of 3 are down")], "");
+        findings(&[lost, machines::stability(&plan, &healthy(&plan), &later)])
+    };
+    assert!(only(beside("rp-1"), Cause::LostQuorum).symptoms[0].starts_with("stable on rp-1: kube-proxy"));
+    assert_eq!(beside("tp-2")[1].partitions, ["rp-1"]);
 }
 
 #[test]

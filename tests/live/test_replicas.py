@@ -119,9 +119,9 @@ def test_lost_quorum_is_named(cluster):
     for ending in ("", "-002"):
         cluster.cut_power(f"ha-tp-1-master{ending}")
     verdict = cluster.verify_fails("--read-only", wait=10)
-    assert causes(verdict) == ["lost-quorum"]
     cluster.run("start")
     cluster.run("verify", "--read-only", "--timeout", 300)
+    assert causes(verdict) == ["lost-quorum"], verdict["findings"]
 
 
 @pytest.mark.parametrize("seed", ["workers first", 1, pytest.param(2, marks=pytest.mark.slow)])
