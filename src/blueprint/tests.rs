@@ -58,7 +58,7 @@ fn assert_nothing_moved(old: &Blueprint, new: &Blueprint) {
 }
 
 proptest! {
-    #![proptest_config(seeded(48))]
+    #![proptest_config(seeded(24))]
 
     #[test]
     fn default_ranges_are_disjoint_and_large_enough(provider in 0..2usize, tps in 1..=64u32, rps in 1..=64u32, nodes in 0..=500u32, mizar: bool) {
