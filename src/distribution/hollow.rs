@@ -8,9 +8,11 @@ use super::identity::Identity;
 use super::spec::Unit;
 use crate::blueprint::ControlPlane;
 
-const SETTINGS: [&str; 3] = [
+const SETTINGS: [&str; 4] = [
     // With a thread per core each, hundreds of mostly idle processes spend their time waking threads.
     "Environment=NUMBER=%i GOMAXPROCS=1",
+    // After each wake-up Go's monitor thread polls every 20 microseconds, which costs more than the node's own work.
+    "TimerSlackNSec=10ms",
     // Its server has no authentication and would serve the machine's logs.
     "TemporaryFileSystem=/var/log /tmp",
     // Hundreds that start at once would starve systemd and the agent.
