@@ -65,7 +65,7 @@ pub fn fault(pod: &Value, setting: &Setting) -> Fault {
     // It has neither a network nor images to blame.
     if let Some(host) = setting.hollow_host(pod) {
         let state = waiting.unwrap_or(pod.text("/status/phase"));
-        let what = format!("pod {name} on the hollow node {node} is {state}; {host} may be overloaded");
+        let what = format!("pod {name} on the hollow node {node} is {state}; `scaleout logs {host}` may say why");
         return Fault::new(Cause::PodFailing, what).on(host).shown_by(&evidence);
     }
     let has_network = pod["spec"]["hostNetwork"] == true || !pod.text("/status/podIP").is_empty();

@@ -153,7 +153,7 @@ fn a_pod_stuck_on_a_hollow_node_is_not_blamed_on_the_network() {
     let mut stuck = pod("agent", "agent", json!({"phase": "Pending", "containerStatuses": [creating]}));
     stuck["spec"]["nodeName"] = format!("{NODE}-h7").into();
     let finding = only(diagnose(|snapshot| tp_2(snapshot).pods.push(stuck)), Cause::PodFailing);
-    assert!(finding.details[0].ends_with(&format!("is ContainerCreating; {NODE} may be overloaded")));
+    assert!(finding.details[0].ends_with(&format!("is ContainerCreating; `scaleout logs {NODE}` may say why")));
 }
 
 #[test]

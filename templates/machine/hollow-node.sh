@@ -7,5 +7,7 @@ set -euo pipefail
 limit=/proc/sys/fs/inotify/max_user_instances
 if [[ -w $limit ]] && (($(<"$limit") < 1024)); then echo 1024 >"$limit"; fi
 
-# With a PATH, each would run the real iptables every minute.
-PATH=/nonexistent exec "$@" "--name=$NAME-h$NUMBER" "--kubelet-port=$((20000 + NUMBER))"
+# With the whole PATH, each would run the real iptables every minute. Its pods' secrets need real mounts.
+programs=$(mktemp -d)
+ln -s "$(command -v mount)" "$(command -v umount)" "$programs"
+PATH=$programs exec "$@" "--name=$NAME-h$NUMBER" "--kubelet-port=$((20000 + NUMBER))"
