@@ -8,13 +8,18 @@ use super::identity::Identity;
 use super::spec::Unit;
 use crate::blueprint::ControlPlane;
 
-const SETTINGS: [&str; 4] = [
+const SETTINGS: [&str; 7] = [
     // With a thread per core each, hundreds of mostly idle processes spend their time waking threads.
     "Environment=NUMBER=%i GOMAXPROCS=1",
-    // After each wake-up Go's monitor thread polls every 20 microseconds, which costs more than the node's own work.
+    // It pulls nothing, and would wait for a registry login from the metadata server.
+    "Environment=AWS_EC2_METADATA_DISABLED=true",
+    // Lets the kernel serve the timers of many nodes in one wake-up.
     "TimerSlackNSec=10ms",
     // Its server has no authentication and would serve the machine's logs.
     "TemporaryFileSystem=/var/log /tmp",
+    // Its fake runtime has a fixed socket and folder. Shared, nodes would start pods in each other's runtime.
+    "TemporaryFileSystem=/run /var/lib/dockershim",
+    "BindReadOnlyPaths=-/run/systemd/resolve",
     // Hundreds that start at once would starve systemd and the agent.
     "Nice=19",
 ];
