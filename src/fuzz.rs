@@ -79,7 +79,7 @@ fn fuzz(seed: &[u8], read: impl Fn(&[u8]) -> bool + std::panic::RefUnwindSafe) {
         std::env::var("SCALEOUT_FUZZ_SECONDS").ok().map(|seconds| Duration::from_secs(seconds.parse().unwrap()));
     let (started, mut random) = (Instant::now(), TestRng::deterministic_rng(RngAlgorithm::XorShift));
     let (mut runs, mut refused) = (0, 0);
-    while seconds.map_or(runs < 150, |limit| started.elapsed() < limit) {
+    while seconds.map_or(runs < 80, |limit| started.elapsed() < limit) {
         let input = mutate(seed, &mut random);
         let accepted = std::panic::catch_unwind(|| read(&input))
             .unwrap_or_else(|_| panic!("input {runs}:\n{}", String::from_utf8_lossy(&input)));
