@@ -111,6 +111,11 @@ def test_three_hundred_hollow_nodes(cluster):
     assert found == {f"10.65.1.{number}" for number in range(2, 152)}
     taint = {"key": "fake", "value": "yes", "effect": "PreferNoSchedule"}
     assert all(node["spec"]["taints"] == [taint] for node in nodes)
+    # Several, because nodes that shared a fake runtime would lose only some of their pods.
+    for partition in ("tp-1", "tp-2"):
+        for number in range(4):
+            fake = {"scaleout.io/hollow": "true"}
+            cluster.run_pod(partition, f"fake-{partition}-{number}", nodeSelector=fake)
     for target in ("tp-1", "--tenant=zeta"):
         (dns,) = cluster.get(target, "deployments", "-n", "kube-system")["items"]
         assert "scaleout.io/hollow" in str(dns["spec"]["template"]["spec"]["affinity"])
