@@ -113,15 +113,29 @@ fn files_named_by<'a>(start: &'a str, spec: &'a Spec) -> BTreeSet<&'a str> {
     let mut unread = vec![start];
     while let Some(path) = unread.pop() {
         let Some(Content::Text(text)) = spec.files.get(path) else { continue };
-        for word in
-            text.split(|c: char| !c.is_ascii_alphanumeric() && !"/._-".contains(c)).filter(|word| word.starts_with('/'))
-        {
+        for word in absolute_paths(text) {
             if (spec.files.contains_key(word) || spec.artifacts.contains_key(word)) && found.insert(word) {
                 unread.push(word);
             }
         }
     }
     found
+}
+
+/// Jumps from slash to slash: a large plan reads tens of thousands of kubeconfigs this way.
+fn absolute_paths(text: &str) -> impl Iterator<Item = &str> {
+    let is_in_path = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'/' | b'.' | b'_' | b'-');
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        loop {
+            let (before, from_slash) = rest.split_at(rest.find('/')?);
+            let (word, after) = from_slash.split_at(from_slash.bytes().take_while(is_in_path).count());
+            rest = after;
+            if !before.as_bytes().last().is_some_and(is_in_path) {
+                return Some(word);
+            }
+        }
+    })
 }
 
 /// After a power cut no service address exists until these very components run.

@@ -1,6 +1,8 @@
 //! Everything that should exist for a blueprint: the provider's resources, then scaleout's own steps. Pure.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::resume_unwind;
+use std::thread;
 
 use super::Addons;
 use crate::blueprint::{Blueprint, ControlPlane, Group};
@@ -42,11 +44,18 @@ pub struct Inputs<'a> {
 }
 
 pub fn wanted_artifacts(blueprint: &Blueprint) -> Result<BTreeSet<Artifact>> {
-    let mut wanted = BTreeSet::new();
-    for group in &blueprint.groups {
-        wanted.extend(distribution::spec(blueprint, group, &PublicAddresses::new())?.artifacts.into_values());
-    }
-    Ok(wanted)
+    let named = |group: &Group| Ok(distribution::spec(blueprint, group, &PublicAddresses::new())?.artifacts);
+    Ok(per_group(blueprint, named)?.into_iter().flat_map(BTreeMap::into_values).collect())
+}
+
+/// On every core, since each Arktos partition is wired to all those of the other kind. Results keep their order.
+fn per_group<T: Send>(blueprint: &Blueprint, work: impl Fn(&Group) -> Result<T> + Sync) -> Result<Vec<T>> {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let shares = blueprint.groups.chunks(blueprint.groups.len().div_ceil(cores).max(1));
+    thread::scope(|scope| {
+        let workers: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().map(&work).collect::<Vec<_>>())).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
+    })
 }
 
 /// A stored artifact's name and the start of its digest.
@@ -78,9 +87,8 @@ pub fn resources(blueprint: &Blueprint, inputs: &Inputs) -> Result<Vec<Resource>
     let artifacts: BTreeMap<String, Resource> =
         inputs.bundles.artifacts.all().map(artifact).map(|resource| (resource.id.clone(), resource)).collect();
     resources.extend(artifacts.into_values());
-    for group in &blueprint.groups {
-        let bundle = bundle(blueprint, group, &inputs.bundles)?;
-        before_boot.entry(group.name.clone()).or_default().push(bundle.id.clone());
+    for bundle in per_group(blueprint, |group| bundle(blueprint, group, &inputs.bundles))? {
+        before_boot.entry(bundle.name.clone()).or_default().push(bundle.id.clone());
         resources.push(bundle);
     }
     if inputs.machines_only {
