@@ -24,13 +24,13 @@ def up_and_down(workshop, profile):
     partitions = user.json("plan", "--offline")["partitions"]
     ranges = [each["serviceCidr"] for each in partitions if "serviceCidr" in each]
     with contextlib.closing(Host()) as host:
-        user.prefix = host.prefix
-        command = [*host.prefix, sys.executable, "-m", f"{__package__}.dns_watch", *ranges]
-        watch = subprocess.Popen(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True)
+        user.prefix = host.prefix_in(user.folder)
+        command = [*host.prefix_in(REPOSITORY), sys.executable, "-m", f"{__package__}.dns_watch"]
+        watch = subprocess.Popen([*command, *ranges], stdout=subprocess.PIPE, text=True)
         watch.stdout.readline()
         try:
             began = time.time()
-            run = timed([BINARY, "up", "--yes"], user.folder, user.env, host.prefix)
+            run = timed([BINARY, "up", "--yes"], user.folder, user.env, user.prefix)
         finally:
             user.run("down", "--yes")
     events = [line.split() for line in watch.communicate()[0].splitlines()]

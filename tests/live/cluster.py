@@ -30,7 +30,7 @@ class Cluster(Scaleout):
         self.files = {name: Path(path) for name, path in prepared["files"].items()}
         own = self.files["kube-apiserver"].with_name("kubectl")
         self.kubectl_path = own if own.exists() else "kubectl"
-        self.prefix = [*host.prefix, "env", "--chdir", self.folder]
+        self.prefix = host.prefix_in(self.folder)
 
     def edit(self, changes):
         """Sets fields by dotted path; None removes one."""

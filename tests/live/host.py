@@ -27,6 +27,10 @@ class Host:
         children = subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(self.process.pid)])
         self.prefix = ["nsenter", "--target", children.decode().strip(), "-n", "-m", "-p"]
 
+    def prefix_in(self, folder):
+        """Entering a mount namespace resets the working directory."""
+        return [*self.prefix, "env", "--chdir", folder]
+
     def shell(self, script):
         return subprocess.check_output([*self.prefix, "bash", "-c", script], text=True)
 
