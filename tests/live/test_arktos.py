@@ -119,7 +119,8 @@ def test_three_hundred_hollow_nodes(cluster):
     for target in ("tp-1", "--tenant=zeta"):
         (dns,) = cluster.get(target, "deployments", "-n", "kube-system")["items"]
         assert "scaleout.io/hollow" in str(dns["spec"]["template"]["spec"]["affinity"])
-    assert cluster.pending() == {}
+    # These nodes saturate two cores, and a plan counts a slow API server as unreachable.
+    wait_for(lambda: not cluster.pending(), "an empty plan", seconds=300)
     cluster.edit({"resourcePartitions.pools": None})
     assert cluster.up()["ok"]
     wait_for(lambda: len(cluster.get("rp-2", "nodes")["items"]) == 1, "the hollow nodes to go")
