@@ -107,7 +107,7 @@ pub fn groups(profile: &Profile, plan: &AddressPlan, planes: &[ControlPlane]) ->
             address: Some(nth(plan.master_range, PROXY_OFFSET)),
             machine_type: profile.proxy.machine_type.clone().unwrap_or_else(|| defaults.node.into()),
             image: image(None, false),
-            boot_disk: disk(profile.proxy.boot_disk, 50, None, defaults.boot_disk),
+            boot_disk: disk(profile.proxy.boot_disk, 50, profile.proxy.boot_disk_type.clone(), defaults.boot_disk),
             data_disk: None,
             spot: false,
             pool: None,

@@ -48,7 +48,7 @@ pub async fn run(args: &Args) -> Result<()> {
     let (choice, _) = args.cluster.place()?;
     let (mut removed, mut failures) = (Vec::new(), Vec::new());
     for entry in list::clusters(&choice).await?.iter().filter(|entry| entry.is_expired()) {
-        match remove(&*provider::connect(&choice, &entry.name).await?, &entry.name, args, true).await {
+        match remove(&*provider::connect(&choice, &entry.name, None).await?, &entry.name, args, true).await {
             Ok(found) => removed.extend(found.then(|| entry.name.clone())),
             Err(error) if error.message == super::target::INTERRUPTED => return Err(error),
             Err(error) => failures.push(error.during(&entry.name)),

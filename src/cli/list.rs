@@ -65,17 +65,18 @@ pub async fn entry(provider: &dyn Provider, name: &str) -> Entry {
 }
 
 pub async fn clusters(choice: &ProviderChoice) -> Result<Vec<Entry>> {
-    let place = provider::connect(choice, "").await?;
+    let place = provider::connect(choice, "", None).await?;
     let mut names = retry(|| place.cluster_names()).await?;
     names.sort();
-    try_join_all(names.iter().map(async |name| Ok(entry(&*provider::connect(choice, name).await?, name).await))).await
+    try_join_all(names.iter().map(async |name| Ok(entry(&*provider::connect(choice, name, None).await?, name).await)))
+        .await
 }
 
 pub async fn run(args: &Args) -> Result<()> {
     let (choice, _) = args.cluster.place()?;
     let mut entries = clusters(&choice).await?;
     entries.retain(|entry| args.cluster.name.as_ref().is_none_or(|name| *name == entry.name));
-    let place = provider::connect(&choice, "").await?.place();
+    let place = provider::connect(&choice, "", None).await?.place();
     args.output.show(json!({"place": place, "clusters": entries}), || {
         if entries.is_empty() {
             return format!("No cluster in {place}.");

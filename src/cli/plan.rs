@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::output::{print, print_json, tell};
 use super::progress::Progress;
@@ -66,7 +67,11 @@ impl Scope {
 }
 
 /// Refuses a profile that is wrong in itself before anything is asked of a provider.
-pub async fn connect(loaded: &Loaded, will_apply: bool) -> Result<(Arc<dyn Provider>, Option<Store>)> {
+pub async fn connect(
+    loaded: &Loaded,
+    will_apply: bool,
+    timeout: Option<Duration>,
+) -> Result<(Arc<dyn Provider>, Option<Store>)> {
     // Only recorded addresses can settle whether a sound file can be planned.
     match plan::design(loaded, None) {
         Err(error) if loaded.check(Ok(())).is_err() => return Err(error),
@@ -75,7 +80,8 @@ pub async fn connect(loaded: &Loaded, will_apply: bool) -> Result<(Arc<dyn Provi
         }
         _ => {}
     }
-    let provider: Arc<dyn Provider> = provider::connect(&loaded.profile.provider, &loaded.profile.name).await?.into();
+    let provider: Arc<dyn Provider> =
+        provider::connect(&loaded.profile.provider, &loaded.profile.name, timeout).await?.into();
     let store = retry(|| provider.open_store()).await?;
     Ok((provider, store))
 }
@@ -106,7 +112,7 @@ pub async fn run(args: &Args) -> Result<Exit> {
         let old = args.against.as_ref().map(|old| profile::load(old, &args.profile.overrides())).transpose()?;
         plan::offline(&loaded, old.as_ref(), options)?
     } else {
-        let (provider, store) = connect(&loaded, false).await?;
+        let (provider, store) = connect(&loaded, false, None).await?;
         let planned = against_live(&loaded, &provider, store.as_ref(), options).await?;
         if let Some(path) = &args.out {
             SavedPlan::new(&planned, &loaded).write(path)?;

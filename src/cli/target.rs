@@ -110,7 +110,7 @@ impl ClusterArgs {
                 .hint("pass -f PROFILE or --name NAME; `scaleout list` shows the names")
         };
         let name = name.ok_or_else(unnamed)?;
-        Ok((provider::connect(&choice, &name).await?.into(), name))
+        Ok((provider::connect(&choice, &name, None).await?.into(), name))
     }
 
     pub async fn open(&self) -> Result<Cluster> {

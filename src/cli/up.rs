@@ -61,7 +61,8 @@ pub async fn run(args: &Args) -> Result<()> {
         Some(saved) => saved.load()?,
         None => (args.profile.load()?, args.scope.options()),
     };
-    let (provider, store) = plan::connect(&loaded, !args.dry_run).await?;
+    let timeout = args.timeout.map(|seconds| Duration::from_secs(seconds.into()));
+    let (provider, store) = plan::connect(&loaded, !args.dry_run, timeout).await?;
     let up = Up { args, loaded, options, saved, provider };
     if args.dry_run {
         let format = if args.output.format == Format::Json { plan::Format::Json } else { plan::Format::Text };

@@ -121,6 +121,11 @@ pub struct Gce {
     /// Gives nodes public addresses. Default: false.
     #[serde(default)]
     pub public_nodes: bool,
+    /// Gives masters and the proxy public addresses. Without them, this computer needs a route into the network. Default: true.
+    pub public_masters: Option<bool>,
+    /// Boots every machine as a Shielded VM with Secure Boot. Default: false.
+    #[serde(default)]
+    pub secure_boot: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -392,6 +397,9 @@ section! {
         pub machine_type: Option<String>,
         /// Default: 50GB.
         pub boot_disk: Option<Size>,
+        /// Default: `pd-balanced` or `gp3`.
+        #[schemars(extend("format" = "word"))]
+        pub boot_disk_type: Option<String>,
     }
 }
 

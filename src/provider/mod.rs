@@ -6,6 +6,7 @@ pub mod local;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -89,6 +90,11 @@ pub trait Provider: Driver {
     /// Removes these drained machines of one pool, lowering its size to match.
     async fn remove_machines(&self, machines: &[Machine]) -> Result<()>;
 
+    /// The end of what a machine has written to its serial console, where the boot script puts its errors.
+    async fn console(&self, _machine: &Machine) -> Result<String> {
+        Ok(String::new())
+    }
+
     /// The program and arguments that enter a machine, where that is not SSH.
     fn enter(&self, _machine: &Machine) -> Option<Vec<String>> {
         None
@@ -123,11 +129,15 @@ pub fn boot_fragment(choice: &ProviderChoice, store_name: &str) -> Result<String
     }
 }
 
-/// `cluster_name` is empty for `list`.
-pub async fn connect(choice: &ProviderChoice, cluster_name: &str) -> Result<Box<dyn Provider>> {
+/// `cluster_name` is empty for `list`. `timeout` is the user's limit for each wait, in place of the provider's own.
+pub async fn connect(
+    choice: &ProviderChoice,
+    cluster_name: &str,
+    timeout: Option<Duration>,
+) -> Result<Box<dyn Provider>> {
     match choice.platform() {
         Platform::Local => Ok(Box::new(local::Local::new(cluster_name))),
-        Platform::Gce(settings) => gce::connect(settings, cluster_name).await,
-        Platform::Aws(settings) => aws::connect(settings, cluster_name).await,
+        Platform::Gce(settings) => gce::connect(settings, cluster_name, timeout).await,
+        Platform::Aws(settings) => aws::connect(settings, cluster_name, timeout).await,
     }
 }

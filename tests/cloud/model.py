@@ -15,6 +15,7 @@ class Disk:
 
     id: str  # never reused, even for a disk of the same name
     device: str  # the path under which the machine sees it
+    size_gb: int = 2  # as the machine sees it now, which may lag behind a request to grow
 
 
 @dataclass(frozen=True)

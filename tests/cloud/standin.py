@@ -57,6 +57,7 @@ class StandIn(ABC):
         self.log: list[Call] = []
         self.violations: list[str] = []  # broken contracts and crashes; any of them fails the test
         self.quotas: dict[str, Quota] = {}  # at least "cpus", "disk_gb" and "addresses"
+        self.consoles: dict[str, str] = {}  # serial output by `Vm.id`, set by booters and tests
         self.throttled = 0  # requests that `throttle` refused
         self._faults, self._events, self._order = [], [], itertools.count()
         self._skipped, self._write_count, self._throttle = 0.0, 0, None

@@ -43,7 +43,11 @@ pub fn boot_fragment(settings: &Aws, store_name: &str) -> Result<String> {
     template::render(include_str!("../../../templates/boot/aws.sh"), &values)
 }
 
-pub async fn connect(settings: &Aws, cluster_name: &str) -> Result<Box<dyn Provider>> {
+pub async fn connect(
+    settings: &Aws,
+    cluster_name: &str,
+    _timeout: Option<std::time::Duration>,
+) -> Result<Box<dyn Provider>> {
     Ok(Box::new(Cloud::new(settings, cluster_name)?))
 }
 

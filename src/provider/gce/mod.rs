@@ -94,7 +94,11 @@ pub fn boot_fragment(_: &Gce, store_name: &str) -> Result<String> {
     crate::template::render(include_str!("../../../templates/boot/gce.sh"), &json!({"bucket": store_name}))
 }
 
-pub async fn connect(settings: &Gce, cluster_name: &str) -> Result<Box<dyn Provider>> {
+pub async fn connect(
+    settings: &Gce,
+    cluster_name: &str,
+    _timeout: Option<std::time::Duration>,
+) -> Result<Box<dyn Provider>> {
     Ok(Box::new(Api::new(Site::new(settings, cluster_name)).await?))
 }
 
