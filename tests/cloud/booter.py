@@ -92,7 +92,8 @@ class Booter:
         for vm in vms:
             if vm.running and vm.disk:
                 if vm.disk.id not in self._disks:
-                    self._disks[vm.disk.id] = DataDisk(self._new_path())
+                    self._disks[vm.disk.id] = DataDisk(self._new_path(), vm.disk.size_gb)
+                self._disks[vm.disk.id].grow(vm.disk.size_gb)
                 self._machines[vm.id].show_disk(vm.disk.device, self._disks[vm.disk.id])
 
     def _is_alive(self, machine):

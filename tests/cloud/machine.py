@@ -5,6 +5,7 @@ pass for a machine.
 """
 
 import contextlib
+import fcntl
 import os
 import shlex
 import signal
@@ -18,6 +19,8 @@ from .model import GUEST_HOST
 
 # How nspawn exits when the machine asked to be restarted.
 REBOOT = 133
+
+_LOOP_SET_CAPACITY = 0x4C07
 
 # Overlay on overlay fails, and runtimes and the kubelet mount things in these.
 _REAL_FOLDERS = ["/var/lib/containerd", "/var/lib/docker", "/var/lib/kubelet"]
@@ -51,15 +54,21 @@ ExecStart=/bin/sh /var/lib/cloud/mount-disks
 class DataDisk:
     """A sparse file behind a loop device, blank until a boot script formats it."""
 
-    def __init__(self, path):
-        self._path = path
+    def __init__(self, path, size_gb):
+        self._path, self.size_gb = path, size_gb
         with open(path, "wb") as file:
-            file.truncate(2 << 30)
+            file.truncate(size_gb << 30)
         device = _output("losetup", "--find", "--show", path).strip()
         self._descriptor = os.open(device, os.O_RDONLY)
         self.number = os.fstat(self._descriptor).st_rdev
         # Detaching a device in use takes effect at its last close, so even a crash frees it.
         _output("losetup", "--detach", device)
+
+    def grow(self, size_gb):
+        if size_gb > self.size_gb:
+            os.truncate(self._path, size_gb << 30)
+            fcntl.ioctl(self._descriptor, _LOOP_SET_CAPACITY)
+            self.size_gb = size_gb
 
     def destroy(self):
         os.close(self._descriptor)

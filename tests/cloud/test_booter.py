@@ -114,6 +114,11 @@ def test_disks_outlast_power_cuts_and_the_data_disk_its_machine(bare):
     shell(booter, "a", f"mkfs.ext4 -q {first.disk.device} && {mount} && echo kept >/mnt/f")
     shell(booter, "a", "sync -f /mnt")
 
+    size = f"blockdev --getsize64 {first.disk.device}"
+    assert shell(booter, "a", size) == f"{2 << 30}\n"
+    cloud.machines["a"] = replace(first, disk=replace(first.disk, size_gb=3))
+    eventually(lambda: shell(booter, "a", size) == f"{3 << 30}\n")
+
     cloud.machines = {"b": replace(second, running=False)}
     eventually(lambda: not booter.machines())
     cloud.machines = {"a": replace(first, id="another"), "b": second}
