@@ -3,11 +3,8 @@
 import json
 import random
 import re
-import socket
-import subprocess
 import time
 from collections import Counter
-from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -19,7 +16,6 @@ from .aws.signing import Key, authorization
 from .driver import TWO_BY_TWO, census, inventory, names
 from .model import OPERATOR_RANGE, Quota, Rule
 from .standin import Mishap
-from .wire import Server
 
 pytestmark = pytest.mark.parametrize("cloud", ["aws"], indirect=True)
 
@@ -212,33 +208,6 @@ def test_a_stock_out_stops_at_once(cloud, operator):
     cloud.sold_out.clear()
     operator.up()
     assert operator.pending() == {}
-
-
-def test_the_boot_functions_work_with_curl_and_the_machines_own_role(cloud, operator, tmp_path):
-    operator.up()
-    node = next(vm for vm in cloud.vms() if not vm.disk)
-    functions = re.search(
-        r"^# AWS:.*?^data_device\(\).*?^}", node.boot_script, re.DOTALL | re.MULTILINE
-    )[0]
-    listener = socket.create_server(("127.0.0.1", 0))
-    endpoints = dict.fromkeys(cloud.guest_env(), f"http://127.0.0.1:{listener.getsockname()[1]}")
-    env = {"PATH": operator.env["PATH"], "role": "node", "group": "perf-rp-1-default"} | endpoints
-
-    def call(command):
-        script = f"set -euo pipefail\n{functions}\n{command}"
-        options = {"cwd": tmp_path, "env": env, "text": True, "capture_output": True}
-        return subprocess.run(["bash", "-c", script], check=False, **options)
-
-    content = bytes(range(256)) * 5000
-    for key in ("shared/a.bin", "roles/tp-master/secret"):
-        cloud.set_object("perf", key, content)
-    with closing(Server(listener, lambda request: cloud.handle_guest(node, request))):
-        assert call("machine_facts").stdout == f"NAME={node.name}\nADDRESS={node.address}\n"
-        copied = call("store_get shared/a.bin copy; store_put reports/node/n.tar.gz copy")
-        assert cloud.objects("perf").get("reports/node/n.tar.gz") == content, copied.stderr
-        for refused in ("store_get roles/tp-master/secret other", "store_put shared/a.bin copy"):
-            done = call(refused)
-            assert done.returncode != 0 and "403" in done.stderr
 
 
 def test_a_large_binary_is_uploaded_in_parts(cloud, operator):

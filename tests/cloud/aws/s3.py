@@ -11,7 +11,7 @@ from xml.sax.saxutils import escape
 
 from ..wire import Reply
 from .protocol import Breach, Refused, timestamp, xml
-from .records import REGION
+from .records import ACCOUNT, REGION
 
 _SMALLEST_PART = 5 * 2**20
 
@@ -49,6 +49,14 @@ def _tags(document):
     return {tag.findtext("{*}Key"): tag.findtext("{*}Value") for tag in found}
 
 
+def _denied(role, action, arn):
+    """To callers of the bucket's own account, S3 names the permission that they lack."""
+    caller = f"User: arn:aws:sts::{ACCOUNT}:assumed-role/{role}/instance"
+    reason = f"because no identity-based policy allows the {action} action"
+    message = f'{caller} is not authorized to perform: {action} on resource: "{arn}" {reason}'
+    return Refused("AccessDenied", message, 403)
+
+
 class S3:
     def init_s3(self):
         self.buckets = {}
@@ -57,8 +65,9 @@ class S3:
         name, key = locate(request)
         action = {"GET": "s3:GetObject", "HEAD": "s3:GetObject", "PUT": "s3:PutObject"}
         arn = f"arn:aws:s3:::{name}/{key}"
-        if role and not (key and self.allows(role, action.get(request.method, "other"), arn)):
-            raise Refused("AccessDenied", "Access Denied", 403)
+        action = action.get(request.method, "other")
+        if role and not (key and self.allows(role, action, arn)):
+            raise _denied(role, action, arn)
         if not name:
             return self._list_buckets(request.query)
         if request.method == "PUT" and not key and not request.query:
@@ -71,7 +80,7 @@ class S3:
         if not key:
             return self._bucket(name, bucket, request)
         if role and request.method != "PUT" and key not in bucket.objects:
-            raise Refused("AccessDenied", "Access Denied", 403)  # No role may list.
+            raise _denied(role, "s3:ListBucket", f"arn:aws:s3:::{name}")  # No role may list.
         if "uploads" in request.query or "uploadId" in request.query:
             return self._multipart(bucket, key, request)
         return self._object(bucket, key, request)

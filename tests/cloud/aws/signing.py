@@ -56,7 +56,8 @@ def _signature(request, signed, secret):
     names = signed["headers"].split(";")
     for name in map(str.lower, request.headers):
         if (name == "host" or name.startswith("x-amz-")) and name not in names:
-            raise Breach(f"{request.target}: the header {name} is not signed")
+            message = "There were headers present in the request which were not signed"
+            raise Refused("AccessDenied", f"{message}: {name}", 403)
     query = sorted((quote(key, ""), quote(value, "")) for key, value in request.query.items())
     canonical = [
         request.method,
