@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: pack-disk ROOT_FOLDER OUT.qcow2
+# Usage: pack-disk ROOT_FOLDER OUT.qcow2 [KERNEL_ARGUMENT]
 # Turns a Debian root folder into a disk that boots through GRUB. It uses the folder's own tools
 # (grub-pc-bin, grub2-common, fdisk, e2fsprogs), so the host needs only qemu-img, and no loop device.
 set -euo pipefail
@@ -7,7 +7,7 @@ umask 022
 root=$1 out=$2
 
 # An emulated processor's clock looks unstable to Linux, and every fallback is many times slower.
-arguments='console=ttyS0 quiet tsc=reliable clocksource=tsc mitigations=off'
+arguments="console=ttyS0 quiet tsc=reliable clocksource=tsc mitigations=off${3:+ $3}"
 printf '%s\n' GRUB_TIMEOUT=0 GRUB_TERMINAL=console GRUB_DISABLE_RECOVERY=true "GRUB_CMDLINE_LINUX=\"$arguments\"" >"$root/etc/default/grub"
 echo 'LABEL=root / ext4 defaults 0 0' >"$root/etc/fstab"
 mkdir -p "$root/boot/grub"

@@ -55,7 +55,7 @@ class DataDisk:
     """A sparse file behind a loop device, blank until a boot script formats it."""
 
     def __init__(self, path, size_gb):
-        self._path, self.size_gb = path, size_gb
+        self.path, self.size_gb = path, size_gb
         with open(path, "wb") as file:
             file.truncate(size_gb << 30)
         device = _output("losetup", "--find", "--show", path).strip()
@@ -66,13 +66,13 @@ class DataDisk:
 
     def grow(self, size_gb):
         if size_gb > self.size_gb:
-            os.truncate(self._path, size_gb << 30)
+            os.truncate(self.path, size_gb << 30)
             fcntl.ioctl(self._descriptor, _LOOP_SET_CAPACITY)
             self.size_gb = size_gb
 
     def destroy(self):
         os.close(self._descriptor)
-        self._path.unlink()
+        self.path.unlink()
 
 
 class Machine:
@@ -81,6 +81,7 @@ class Machine:
         self.boots = 0
         self._folder, self._image = folder, image
         self._id, self._nspawn = uuid.uuid4().hex, None
+        self.console = self._write("console.log", "")
         self._write("upper/etc/hostname", vm.hostname + "\n")
         self._write("upper/etc/hosts", f"127.0.0.1 localhost\n{vm.address} {vm.hostname}\n")
         self._write("upper/etc/resolv.conf", f"nameserver {GUEST_HOST}\n")
@@ -121,7 +122,7 @@ class Machine:
         steps.append(shlex.join(["mount", "-t", "overlay", "overlay", "-o", layers, "root"]))
         steps.append("mount -t tmpfs tmpfs /run")  # where nspawn leaves locks and folders behind
         steps.append("exec " + shlex.join(self._nspawn_command(network)))
-        with open(self._folder / "nspawn.log", "ab") as log:
+        with open(self._folder / "nspawn.log", "ab") as log, open(self.console, "ab") as console:
             self._nspawn = subprocess.Popen(
                 ["setpriv", "--pdeathsig", "TERM", "unshare", "--mount"]
                 + ["sh", "-ec", "\n".join(steps)],
@@ -132,7 +133,7 @@ class Machine:
                     "SYSTEMD_NSPAWN_API_VFS_WRITABLE": "network",
                 },
                 stdin=subprocess.DEVNULL,
-                stdout=log,
+                stdout=console,
                 stderr=log,
                 start_new_session=True,
             )
@@ -170,7 +171,7 @@ class Machine:
             command, env=path, text=True, capture_output=True, timeout=60, check=False
         )
 
-    def nspawn_log(self):
+    def log(self):
         return (self._folder / "nspawn.log").read_text()
 
     def _init(self):
@@ -189,7 +190,7 @@ class Machine:
             binds.append(f"--bind={source}:{path}")
         return [
             *("systemd-nspawn", "--quiet", "--boot", f"--directory={self._folder}/root"),
-            *("--register=no", "--keep-unit", "--console=passive", "--capability=all"),
+            *("--register=no", "--keep-unit", "--console=read-only", "--capability=all"),
             *("--resolv-conf=off", "--timezone=off", "--link-journal=no", "--settings=no"),
             f"--machine=vm-{self._id}",
             f"--hostname={self.vm.hostname}",

@@ -34,6 +34,10 @@ class Vm:
     disk: Disk | None = None
     metadata: dict = field(default_factory=dict, compare=False)  # all else a process on it can read
 
+    @property
+    def mac(self):
+        return "02:00:" + ":".join(f"{int(part):02x}" for part in self.address.split("."))
+
 
 @dataclass(frozen=True)
 class Rule:

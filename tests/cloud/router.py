@@ -8,12 +8,15 @@ import ipaddress
 import itertools
 import re
 import socket
+from pathlib import Path
 
+from .bare.tap import Tap
 from .model import GUEST_HOST, OPERATOR_RANGE, PUBLIC_RANGE
 from .namespace import Namespace
 
 OPERATOR = str(ipaddress.ip_network(OPERATOR_RANGE)[1])
 STRANGER = "198.18.0.1"  # a second address of the operator's computer, outside allowedCidrs
+LINK_LOCAL = "169.254.0.0/16"  # where real clouds have their metadata; no machine may ask there
 
 
 class Router:
@@ -41,34 +44,49 @@ class Router:
         self._namespace.ip("link delete uplink")
         self._namespace.close()
 
-    def guest_listener(self):
+    def guest_listener(self, port=80):
         with self._namespace.entered():
             listener = socket.socket()
-        listener.bind((GUEST_HOST, 80))
+        listener.bind((GUEST_HOST, port))
         return listener
 
     def plug(self, vm):
         """A new namespace with the machine's interface in it, set up as DHCP would leave it."""
         inside, link = Namespace(), f"vm{next(self._numbers)}"
         gateway = ipaddress.ip_network(vm.subnet)[1]
-        routes = [f"route add {vm.address} dev {link}"]
-        if vm.pod_block:
-            routes.append(f"route add {vm.pod_block} via {vm.address} dev {link} onlink")
         self._namespace.ip(
             f"link add {link} mtu {self._mtu} type veth"
-            f" peer name ens4 mtu {self._mtu} netns {inside.path}",
-            f"address add {gateway}/32 dev {link}",
-            f"link set {link} up",
-            *routes,
+            f" peer name ens4 mtu {self._mtu} netns {inside.path}"
         )
+        self._route(vm, link)
         inside.ip(
             f"address add {vm.address}/32 dev ens4",
             "link set ens4 up",
             f"route add {gateway} dev ens4",
             f"route add default via {gateway} dev ens4",
         )
-        self._links[vm.id] = link
         return inside
+
+    def plug_tap(self, vm, sees_subnet):
+        """A tap device with DHCP. With `sees_subnet` the lease has the subnet's mask, not /32."""
+        link = f"vm{next(self._numbers)}"
+        with self._namespace.entered():
+            tap = Tap(link, vm, self._mtu, sees_subnet)
+            Path(f"/proc/sys/net/ipv4/conf/{link}/proxy_arp").write_text("1")
+            Path(f"/proc/sys/net/ipv4/neigh/{link}/proxy_delay").write_text("0")
+        self._route(vm, link)
+        return tap
+
+    def _route(self, vm, link):
+        routes = [f"route add {vm.address} dev {link}"]
+        if vm.pod_block:
+            routes.append(f"route add {vm.pod_block} via {vm.address} dev {link} onlink")
+        self._namespace.ip(
+            f"address add {ipaddress.ip_network(vm.subnet)[1]}/32 dev {link}",
+            f"link set {link} mtu {self._mtu} up",
+            *routes,
+        )
+        self._links[vm.id] = link
 
     def unplug(self, vm):
         self._namespace.ip(f"link delete {self._links.pop(vm.id)}")
@@ -81,12 +99,19 @@ class Router:
 
     def dropped(self):
         """Each flow that a rule or source check stopped, as "source . destination . port"."""
-        listed = self._namespace.run("nft", "list", "set", "ip", "cloud", "dropped")
+        return self._flows("dropped")
+
+    def link_local_flows(self):
+        """The same for packets to `LINK_LOCAL`, which end here."""
+        return self._flows("link_local")
+
+    def _flows(self, name):
+        listed = self._namespace.run("nft", "list", "set", "ip", "cloud", name)
         return re.findall(r"[\d.]+ \. [\d.]+ \. \d+", listed)
 
 
 def _ruleset(vms, links, rules):
-    drop = "jump refuse"
+    drop, flow = "jump refuse", "{ ip saddr . ip daddr . th dport }"
     source_checks = [
         f'iifname "{links[vm.id]}" ip saddr != {_set(_addresses(vm))} {drop}'
         for vm in vms.values()
@@ -104,15 +129,21 @@ def _ruleset(vms, links, rules):
         drop,
     ]
     chains = {
-        "refuse": ["add @dropped { ip saddr . ip daddr . th dport }", "drop"],
-        "sources": ["type filter hook prerouting priority raw", *source_checks],
+        "refuse": [f"add @dropped {flow}", "drop"],
+        "sources": [
+            "type filter hook prerouting priority raw",
+            f"ip daddr {LINK_LOCAL} add @link_local {flow} drop",
+            "ip saddr 0.0.0.0 udp dport 67 accept",  # DHCP
+            *source_checks,
+        ],
         "public": ["type nat hook prerouting priority dstnat", *public],
         "replies": ["type nat hook postrouting priority srcnat"],
         "firewall": ["type filter hook forward priority filter", *admitted],
     }
     # Flushing a table keeps its sets, and so what was dropped before.
     lines = ["add table ip cloud", "flush table ip cloud", "table ip cloud {"]
-    lines.append("set dropped { type ipv4_addr . ipv4_addr . inet_service; flags dynamic; }")
+    for name in ("dropped", "link_local"):
+        lines.append(f"set {name} {{ type ipv4_addr . ipv4_addr . inet_service; flags dynamic; }}")
     for name, statements in chains.items():
         lines += [f"chain {name} {{", *statements, "}"]
     return "\n".join([*lines, "}", ""])

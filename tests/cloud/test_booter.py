@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 
+from . import router
 from .booter import Booter
 from .model import GUEST_URL, OPERATOR_RANGE, Disk, Rule, Vm
 from .router import OPERATOR, STRANGER
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.live
 SCRIPT = """#!/bin/bash
 set -e
 echo booted >>/var/boots
+echo booted >/dev/console
 curl -fsS "$METADATA" >/var/name
 for port in 80 81; do busybox httpd -p $port -h /var; done
 """
@@ -127,3 +129,17 @@ def test_disks_outlast_power_cuts_and_the_data_disk_its_machine(bare):
     eventually(lambda: shell(booter, "b", "cat /var/boots") == "booted\n" * 2)
     shell(booter, "b", "systemctl reboot")
     eventually(lambda: shell(booter, "b", "cat /var/boots") == "booted\n" * 3)
+    eventually(lambda: cloud.consoles["b"].split().count("booted") == 3)
+
+
+def test_a_packet_to_the_forbidden_range_is_a_violation(
+    prepared_kubernetes, outside, tmp_path, monkeypatch
+):
+    # A documentation range takes its place, so that even this test asks no link-local address.
+    monkeypatch.setattr(router, "LINK_LOCAL", "192.0.2.0/24")
+    cloud = BareCloud()
+    del cloud.machines["a"]
+    with Booter(cloud, outside, prepared_kubernetes[0], tmp_path / "machines") as booter:
+        eventually(lambda: shell(booter, "b", "curl -sm 0.2 192.0.2.1; echo $?") == "28\n")
+    cloud.close()
+    assert cloud.violations == ["a machine asked a link-local address: 10.40.0.3 . 192.0.2.1 . 80"]

@@ -40,6 +40,7 @@ class Reply:
     status: int = 200
     body: bytes | str = b""
     headers: dict = field(default_factory=dict)
+    hop_limit: int | None = None  # of its packets; the connection is then closed
 
     @classmethod
     def json(cls, value, status=200):
@@ -92,6 +93,9 @@ class _Handler(BaseHTTPRequestHandler):
             return
         content = reply.body.encode() if isinstance(reply.body, str) else reply.body
         self.send_response(reply.status)
+        if reply.hop_limit:
+            self.connection.setsockopt(socket.IPPROTO_IP, socket.IP_TTL, reply.hop_limit)
+            self.send_header("Connection", "close")
         for name, value in {"Content-Length": len(content), **reply.headers}.items():
             self.send_header(name, str(value))
         self.end_headers()

@@ -12,7 +12,7 @@ from .catalog import CPUS, Catalog
 from .compute import Compute, cpu_metric, state
 from .iam import Iam
 from .interfaces import Interfaces
-from .metadata import Metadata
+from .metadata import Metadata, is_metadata
 from .network import Network
 from .protocol import Breach, Refused
 from .records import ACCOUNT, KINDS, REGION, ZONE, Records, tags
@@ -110,7 +110,7 @@ class Aws(*_SERVICES, StandIn):
         return protocol.reply(operation, result)
 
     def handle_guest(self, vm, request):
-        if request.path.startswith("/latest/"):
+        if is_metadata(request):
             return self.metadata(vm, request)
         return self.handle(request)
 
