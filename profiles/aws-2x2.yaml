@@ -5,6 +5,7 @@ name: perf
 provider:
   aws:
     zone: us-west-2a
+    publicNodes: true # A NAT gateway would take a sixth Elastic IP, and a new account has five.
 release:
   distribution: arktos
   version: "1.0.0"

@@ -130,6 +130,9 @@ impl Up<'_> {
         if !problems.is_empty() {
             return Err(Error::failed(bulleted("nothing was changed, because", problems)));
         }
+        for warning in self.provider.warnings(changes).await {
+            tell(format!("warning: {warning}"));
+        }
         let losing: Vec<&str> =
             changes.iter().filter(|change| change.loses_data()).map(|change| change.resource.id.as_str()).collect();
         if !losing.is_empty() && !self.args.allow_data_loss {

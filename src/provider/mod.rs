@@ -57,6 +57,11 @@ pub trait Provider: Driver {
     /// Everything that would stop these changes, each with its remedy. Writes nothing.
     async fn preflight(&self, blueprint: &Blueprint, changes: &[Change]) -> Result<Vec<String>>;
 
+    /// What may stop these changes, where `preflight` cannot tell. Writes nothing.
+    async fn warnings(&self, _changes: &[Change]) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The exact image that a `Group::image` means today.
     async fn resolve_image(&self, image: &str) -> Result<String>;
 
@@ -91,6 +96,7 @@ pub trait Provider: Driver {
     async fn remove_machines(&self, machines: &[Machine]) -> Result<()>;
 
     /// The end of what a machine has written to its serial console, where the boot script puts its errors.
+    #[allow(dead_code)]
     async fn console(&self, _machine: &Machine) -> Result<String> {
         Ok(String::new())
     }

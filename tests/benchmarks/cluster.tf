@@ -85,6 +85,13 @@ resource "aws_route" "nodes" {
   nat_gateway_id         = aws_nat_gateway.main.id
 }
 
+resource "aws_vpc_endpoint" "s3" {
+  vpc_id          = aws_vpc.main.id
+  service_name    = "com.amazonaws.us-west-2.s3"
+  route_table_ids = [aws_route_table.each["nodes"].id]
+  depends_on      = [aws_nat_gateway.main]
+}
+
 resource "aws_security_group" "each" {
   for_each = local.c.roles
   name     = each.key

@@ -273,6 +273,7 @@ def test_public_nodes_need_no_nat_gateway(cloud, operator):
         operator.edit({"provider.aws.publicNodes": public}).up()
         assert all(cloud.has_way_out(each["_interface"]) for each in cloud.all("i"))
         assert names(cloud, "nat-gateway") == ([] if public else ["perf"])
+        assert names(cloud, "vpc-endpoint") == ([] if public else ["perf-s3"])
         assert operator.pending() == {}
 
 

@@ -75,6 +75,7 @@ class Moto:
             "InternetGateways": ec2.describe_internet_gateways,
             "RouteTables": ec2.describe_route_tables,
             "NatGateways": ec2.describe_nat_gateways,
+            "VpcEndpoints": ec2.describe_vpc_endpoints,
             "Addresses": ec2.describe_addresses,
             "SecurityGroups": ec2.describe_security_groups,
             # moto never frees the interfaces that it makes for nodes and NAT gateways.
@@ -128,6 +129,7 @@ def test_life_cycle(moto, new_operator):
     added = {key: built[key] - start[key] for key in built}
     expected = {"Instances": 7, "Vpcs": 1, "Subnets": 3, "Addresses": 6, "Roles": 4, "Buckets": 1}
     assert expected.items() <= added.items() and added["NetworkInterfaces"] == 5
+    assert added["VpcEndpoints"] == 1
     assert "10.40.0.20" in {each["PrivateIpAddress"] for each in moto.instances()}
     assert operator.pending() == {}
     assert list(operator.clusters()) == ["perf"]

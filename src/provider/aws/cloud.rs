@@ -19,7 +19,7 @@ use crate::profile::Aws;
 use crate::provider::NAME_MARK;
 
 /// How long a machine or a NAT gateway may take to start or to go.
-pub const PATIENCE: Duration = Duration::from_secs(20 * 60);
+const PATIENCE: Duration = Duration::from_secs(20 * 60);
 /// How long to look for a resource whose creation is in doubt. Listings lag, so one miss proves nothing.
 const SEARCH: Duration = Duration::from_secs(15);
 /// Codes that may mean that a killed run made the resource too recently for it to have been listed.
@@ -35,6 +35,8 @@ pub struct Cloud {
     pub api: Api,
     pub settings: Aws,
     pub cluster: String,
+    /// The user's limit for each wait, in place of ours.
+    pub timeout: Option<Duration>,
     pub account: OnceCell<String>,
     /// By AMI ID.
     pub images: tokio::sync::Mutex<HashMap<String, Image>>,
@@ -63,16 +65,21 @@ pub struct Creation {
 }
 
 impl Cloud {
-    pub fn new(settings: &Aws, cluster: &str) -> Result<Self> {
+    pub fn new(settings: &Aws, cluster: &str, timeout: Option<Duration>) -> Result<Self> {
         Ok(Self {
             api: Api::new(settings.region())?,
             settings: settings.clone(),
             cluster: cluster.into(),
+            timeout,
             account: OnceCell::new(),
             images: Default::default(),
             run: random_hex(16),
             known: Mutex::default(),
         })
+    }
+
+    pub fn patience(&self) -> Duration {
+        self.timeout.unwrap_or(PATIENCE)
     }
 
     pub async fn account(&self) -> Result<&str> {
@@ -162,7 +169,7 @@ impl Cloud {
         let kind: &dyn Kind = kinds::named(&resource.kind)?;
         let is_it = |live: &&Live| live.id == resource.id && live.owner.as_deref() == Some(tags::owner(resource));
         let began = std::time::Instant::now();
-        poll(&resource.id, PATIENCE, || async {
+        poll(&resource.id, self.patience(), || async {
             let id = kind.list(self).await?.iter().find(is_it).map(|live| id_of(live).to_owned());
             Ok((id.is_some() || began.elapsed() >= SEARCH).then_some(id))
         })
@@ -172,7 +179,7 @@ impl Cloud {
     /// Waits until listings no longer show the resource.
     pub async fn await_removal(&self, live: &Live) -> Result<()> {
         let kind = kinds::named(&live.kind)?;
-        poll(&format!("{} to go", live.id), PATIENCE, || async {
+        poll(&format!("{} to go", live.id), self.patience(), || async {
             Ok(kind.list(self).await?.iter().all(|other| id_of(other) != id_of(live)).then_some(()))
         })
         .await?;

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::kinds::{
-    address, group, instance, instance_profile, interface, internet_gateway, launch_template, nat_gateway, role, route,
-    route_table, security_group, subnet, volume, vpc,
+    address, endpoint, group, instance, instance_profile, interface, internet_gateway, launch_template, nat_gateway,
+    role, route, route_table, security_group, subnet, volume, vpc,
 };
 use super::launch::user_data;
 use super::tags::{LABELS, labels_field};
@@ -29,6 +29,7 @@ struct Graph<'a> {
 }
 
 pub fn resources(settings: &Aws, blueprint: &Blueprint, inputs: &Inputs) -> Result<Vec<Resource>> {
+    check_name(blueprint.name())?;
     let mut graph = Graph { settings, blueprint, inputs, resources: Vec::new() };
     graph.network();
     for role in Role::ALL.into_iter().filter(|role| blueprint.groups.iter().any(|group| group.role == *role)) {
@@ -38,6 +39,15 @@ pub fn resources(settings: &Aws, blueprint: &Blueprint, inputs: &Inputs) -> Resu
         if group.role == Role::Node { graph.pool(group)? } else { graph.single(group)? }
     }
     Ok(graph.resources)
+}
+
+/// Not a rule of profiles, or `down` could not remove what an older scaleout made under such a name.
+fn check_name(cluster: &str) -> Result<()> {
+    if cluster == "sg" || cluster.starts_with("sg-") {
+        let message = format!("name: the security groups of `{cluster}` would begin with `sg-`, which AWS forbids");
+        return Err(Error::invalid(message).hint("choose another name; `scaleout down` removes what this one has"));
+    }
+    Ok(())
 }
 
 fn id(kind: &str, name: &str) -> String {
@@ -103,6 +113,10 @@ impl Graph<'_> {
                 .field("state", "available", Update);
             let nat = link(nat, "publicAddress", id(address::KIND, &self.named("nat")), FIXED);
             self.add(link(nat, "subnet", self.subnet("masters"), FIXED).after(self.gateway()));
+            // With it, nodes get their bundles and start to install packages, which takes the NAT gateway.
+            let s3 = Resource::new(endpoint::KIND, self.named("s3")).after([id(nat_gateway::KIND, name)]);
+            let s3 = link(s3.field("state", "available", Update), "vpc", self.vpc(), FIXED);
+            self.add(link(s3, "routeTable", id(route_table::KIND, &self.named("nodes")), Update));
         }
     }
 

@@ -7,7 +7,8 @@ use futures::future::try_join_all;
 use serde_json::json;
 
 use super::api::{Listing, Node, Service};
-use super::cloud::{Cloud, PATIENCE};
+use super::cloud::Cloud;
+use super::encryption;
 use super::kinds::group::{self, HEALING};
 use super::tags::{PART_OF, owner_of};
 use crate::engine::{poll, retry};
@@ -79,13 +80,15 @@ pub async fn list(cloud: &Cloud, cluster_id: &str) -> Result<Vec<Machine>> {
 }
 
 pub async fn await_state(cloud: &Cloud, ids: &[&str], wanted: &str) -> Result<()> {
-    poll(&format!("machines to be {wanted}"), PATIENCE, || async {
+    poll(&format!("machines to be {wanted}"), cloud.patience(), || async {
         let instances = instances(cloud).await?;
         let found = instances.by_id();
         let mut arrived = 0;
         for (id, instance) in ids.iter().filter_map(|id| Some((id, found.get(id)?))) {
             if is_ending(instance) {
-                return Err(Error::failed(format!("{id} was terminated: {}", instance.text("stateReason/message"))));
+                let reason = instance.text("stateReason/message");
+                let hint = encryption::remedy(reason).map(Into::into);
+                return Err(Error { hint, ..Error::failed(format!("{id} was terminated: {reason}")) });
             }
             arrived += usize::from(state(instance) == wanted);
         }
@@ -157,7 +160,7 @@ pub async fn remove(cloud: &Cloud, machines: &[Machine]) -> Result<()> {
     };
     try_join_all(machines.iter().map(remove_one)).await?;
     let ids: BTreeSet<&str> = machines.iter().map(|machine| machine.handle.as_str()).collect();
-    poll("machines to end", PATIENCE, || async {
+    poll("machines to end", cloud.patience(), || async {
         Ok(instances(cloud).await?.iter().all(|each| !ids.contains(each.text("instanceId"))).then_some(()))
     })
     .await

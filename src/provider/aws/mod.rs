@@ -1,9 +1,12 @@
 //! The AWS provider: one zone of EC2, with IAM roles and an S3 bucket.
 
+mod activities;
 mod api;
 mod blockers;
 mod bucket;
 mod cloud;
+mod console;
+mod encryption;
 mod graph;
 mod images;
 mod kinds;
@@ -15,6 +18,7 @@ mod tags;
 
 use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
@@ -43,12 +47,8 @@ pub fn boot_fragment(settings: &Aws, store_name: &str) -> Result<String> {
     template::render(include_str!("../../../templates/boot/aws.sh"), &values)
 }
 
-pub async fn connect(
-    settings: &Aws,
-    cluster_name: &str,
-    _timeout: Option<std::time::Duration>,
-) -> Result<Box<dyn Provider>> {
-    Ok(Box::new(Cloud::new(settings, cluster_name)?))
+pub async fn connect(settings: &Aws, cluster_name: &str, timeout: Option<Duration>) -> Result<Box<dyn Provider>> {
+    Ok(Box::new(Cloud::new(settings, cluster_name, timeout)?))
 }
 
 #[async_trait]
@@ -79,6 +79,10 @@ impl Provider for Cloud {
 
     async fn preflight(&self, blueprint: &Blueprint, changes: &[Change]) -> Result<Vec<String>> {
         preflight::problems(self, blueprint, changes).await
+    }
+
+    async fn warnings(&self, changes: &[Change]) -> Vec<String> {
+        encryption::warning(self, changes).await.into_iter().collect()
     }
 
     async fn resolve_image(&self, image: &str) -> Result<String> {
@@ -126,6 +130,10 @@ impl Provider for Cloud {
 
     async fn remove_machines(&self, machines: &[Machine]) -> Result<()> {
         machines::remove(self, machines).await
+    }
+
+    async fn console(&self, machine: &Machine) -> Result<String> {
+        console::read(self, &machine.handle).await
     }
 }
 

@@ -10,6 +10,7 @@ from ..standin import Mishap, StandIn
 from . import protocol, signing
 from .catalog import CPUS, Catalog
 from .compute import Compute, cpu_metric, state
+from .endpoints import Endpoints
 from .iam import Iam
 from .interfaces import Interfaces
 from .metadata import Metadata, is_metadata
@@ -20,7 +21,7 @@ from .s3 import S3, Bucket, Object
 from .scaling import Scaling
 from .writes import write_name
 
-_SERVICES = (Records, Catalog, Network, Interfaces, Compute, Scaling, Iam, S3, Metadata)
+_SERVICES = (Records, Catalog, Network, Endpoints, Interfaces, Compute, Scaling, Iam, S3, Metadata)
 
 # By the plan's kinds. The first three are from published logs; the rest are estimates.
 _LATENCIES = {
@@ -37,6 +38,8 @@ _LATENCIES = {
     "delete nat-gateway": 50,
     "interface lingers": 2,
 }
+# Seconds at any scale, because a client that did not wait for these would otherwise pass.
+_DELAYS = {"disk grows": 5, "group retries": 1, "key is checked": 0.5}
 
 # For EC2, for S3, and for the other services.
 _REFUSALS = {
@@ -71,6 +74,9 @@ class Aws(*_SERVICES, StandIn):
         self.sold_out = set()  # instance types
         self.forbidden = set()  # actions that the operator may not call
         self._tokens = {}
+
+    def latency(self, kind):
+        return _DELAYS.get(kind) or super().latency(kind)
 
     def handle(self, request):
         signed = signing.authorization(request)

@@ -9,6 +9,7 @@ from .protocol import Breach, Refused
 from .records import REGION, ZONE, tags
 
 USER_DATA_LIMIT = 16384
+KEY_FAILURE = "Client.InvalidKMSKey.InvalidState: The KMS key provided is in an incorrect state"
 
 
 def state(instance):
@@ -27,6 +28,21 @@ def cpu_metric(spot):
 
 
 class Compute:
+    ebs_key = "alias/aws/ebs"
+    # Whom the key fails, after the call has succeeded: "node", "master", "volume fails",
+    # "volume vanishes" or "volume is never listed".
+    ebs_key_fails = None
+
+    def ec2_get_ebs_default_kms_key_id(self, params):
+        return {"KmsKeyId": self.ebs_key}
+
+    def ec2_get_console_output(self, params):
+        instance = self.get("i", params["InstanceId"])
+        # Without Latest, AWS serves what it saved just after the start.
+        text = self.consoles.get(instance["_id"], "") if params.get("Latest") else ""
+        output = base64.b64encode(text.encode()[-65536:]).decode()
+        return {"InstanceId": instance["_id"], "Timestamp": self.now(), "Output": output or None}
+
     def ec2_run_instances(self, params):
         if (params["MinCount"], params["MaxCount"]) != (1, 1):
             raise Breach("the stand-in launches one instance at a time")
@@ -71,14 +87,22 @@ class Compute:
             _role=profile["Roles"][0]["RoleName"],
             _script=script,
             _group=None,
+            _doomed=self.ebs_key_fails == ("node" if subnet_id else "master"),
         )
         interface.update(Status="in-use", _holder=instance["_id"])
         interface["Attachment"] = {"InstanceId": instance["_id"], "Status": "attached"}
         volume = self._new_volume(data, root["Ebs"]["VolumeSize"], root["Ebs"])
         volume["_root"] = root["Ebs"].get("DeleteOnTermination", True)
         self._attach(volume, instance, root["DeviceName"])
-        self._move(instance, "pending", "running", "instance")
+        if instance["_doomed"]:
+            self.after("key is checked", lambda: self._fail_for_key(instance))
+        else:
+            self._move(instance, "pending", "running", "instance")
         return instance
+
+    def _fail_for_key(self, instance):
+        instance["StateReason"] = {"Message": KEY_FAILURE}
+        self.terminate(instance, "key is checked")
 
     def _first_interface(self, data, subnet_id):
         [wanted] = data["NetworkInterfaces"]
@@ -140,7 +164,7 @@ class Compute:
         for instance in self._instances(params):
             self.terminate(instance)
 
-    def terminate(self, instance):
+    def terminate(self, instance, latency="delete instance"):
         def release():
             for volume in self.all("vol", _holder=instance["_id"]):
                 self._detach(volume)
@@ -153,7 +177,7 @@ class Compute:
             self.check_groups()
 
         if state(instance) not in ("shutting-down", "terminated"):
-            self._move(instance, "shutting-down", "terminated", "delete instance", release)
+            self._move(instance, "shutting-down", "terminated", latency, release)
 
     def _require_space(self, size):
         if not self.fits("disk_gb", size):
@@ -163,7 +187,7 @@ class Compute:
 
     def _new_volume(self, params, size, options):
         fields = {"VolumeType": options["VolumeType"], "Encrypted": options.get("Encrypted", False)}
-        fields["AvailabilityZone"] = ZONE
+        fields |= {"AvailabilityZone": ZONE, "_device_size": size}
         return self.add(
             "vol", params, Size=size, State="creating", Attachments=[], _holder=None, **fields
         )
@@ -173,7 +197,15 @@ class Compute:
             raise Refused("InvalidZone.NotFound", "The zone does not exist.")
         self._require_space(params["Size"])
         volume = self._new_volume(params, params["Size"], params)
-        self.after("volume", lambda: volume.update(State="available"))
+        match self.ebs_key_fails:
+            case "volume fails":
+                self.after("key is checked", lambda: volume.update(State="error"))
+            case "volume vanishes":
+                self.after("key is checked", lambda: self.drop(volume))
+            case "volume is never listed":
+                self.drop(volume)
+            case _:
+                self.after("volume", lambda: volume.update(State="available"))
         return volume
 
     def ec2_describe_volumes(self, params):
@@ -190,6 +222,7 @@ class Compute:
             raise Refused("InvalidParameterValue", "New size cannot be smaller than existing size")
         self._require_space(size - volume["Size"])
         volume.update(Size=size, VolumeType=params.get("VolumeType", volume["VolumeType"]))
+        self.after("disk grows", lambda: volume.update(_device_size=size))
 
     def ec2_attach_volume(self, params):
         volume, instance = self.get("vol", params["VolumeId"]), self.get("i", params["InstanceId"])
@@ -220,7 +253,7 @@ class Compute:
 
     def vms(self):
         disks = {
-            volume["_holder"]: Disk(volume["_id"], _device(volume))
+            volume["_holder"]: Disk(volume["_id"], _device(volume), volume["_device_size"])
             for volume in self.all("vol")
             if not volume.get("_root")
         }

@@ -54,7 +54,7 @@ class Iam:
     def iam_create_role(self, params):
         trust = _statements(params["AssumeRolePolicyDocument"])
         role = self._add(self.roles, "role", params["RoleName"], params)
-        role.update(RoleName=params["RoleName"], _trust=trust, _policies={})
+        role.update(RoleName=params["RoleName"], _trust=trust, _policies={}, _attached=[], _freed=0)
         return {"Role": role}
 
     def iam_get_role(self, params):
@@ -62,7 +62,9 @@ class Iam:
 
     def iam_delete_role(self, params):
         role = _find(self.roles, params["RoleName"])
-        if role["_policies"] or any(role in each["Roles"] for each in self.profiles.values()):
+        is_held = any(role in each["Roles"] for each in self.profiles.values())
+        is_held |= self.now() < role["_freed"] + self.lag
+        if role["_policies"] or role["_attached"] or is_held:
             raise Refused("DeleteConflict", "Remove policies and instance profiles first.", 409)
         del self.roles[role["_id"]]
 
@@ -78,6 +80,20 @@ class Iam:
     def iam_delete_role_policy(self, params):
         self.iam_get_role_policy(params)
         del self.roles[params["RoleName"]]["_policies"][params["PolicyName"]]
+
+    def iam_list_role_policies(self, params):
+        names = list(_find(self.roles, params["RoleName"])["_policies"])
+        return {"PolicyNames": names[: self.page_size], "IsTruncated": len(names) > self.page_size}
+
+    def iam_list_attached_role_policies(self, params):
+        arns = _find(self.roles, params["RoleName"])["_attached"]
+        served = [{"PolicyArn": arn} for arn in arns[: self.page_size]]
+        return {"AttachedPolicies": served, "IsTruncated": len(arns) > len(served)}
+
+    def iam_detach_role_policy(self, params):
+        arns = _find(self.roles, params["RoleName"])["_attached"]
+        _find(dict.fromkeys(arns), params["PolicyArn"])
+        arns.remove(params["PolicyArn"])
 
     def iam_create_instance_profile(self, params):
         name = params["InstanceProfileName"]
@@ -98,7 +114,8 @@ class Iam:
 
     def iam_remove_role_from_instance_profile(self, params):
         profile = _find(self.profiles, params["InstanceProfileName"])
-        _find({role["_id"]: role for role in profile["Roles"]}, params["RoleName"])
+        role = _find({role["_id"]: role for role in profile["Roles"]}, params["RoleName"])
+        role["_freed"] = self.now()
         profile.update(Roles=[], _usable=float("inf"))
 
     def iam_delete_instance_profile(self, params):

@@ -10,6 +10,8 @@ RULES_PER_GROUP = 60
 
 
 class Interfaces:
+    balancer_addresses = 0  # listed among the Elastic IPs, but outside their quota
+
     def new_interface(self, subnet, address, group_ids, params):
         groups = [self.get("sg", id) for id in group_ids]
         if any(group["VpcId"] != subnet["VpcId"] for group in groups):
@@ -70,6 +72,7 @@ class Interfaces:
     def ec2_describe_addresses(self, params):
         visible = [each for each in self.all("eipalloc") if self.is_visible(each)]
         visible += [{"_tags": [], "Domain": "vpc"}] * self.used_by_others("addresses")
+        visible += [{"_tags": [], "ServiceManaged": "alb"}] * self.balancer_addresses
         return {"Addresses": self.filtered(visible, params)}
 
     def ec2_associate_address(self, params):

@@ -30,7 +30,7 @@ class Network:
 
     def ec2_delete_vpc(self, params):
         vpc = self.get("vpc", params["VpcId"])
-        inside = any(self.all(prefix, VpcId=vpc["_id"]) for prefix in ("subnet", "sg", "rtb"))
+        inside = any(self.all(kind, VpcId=vpc["_id"]) for kind in ("subnet", "sg", "rtb", "vpce"))
         if inside or self.all("igw", _vpc=vpc["_id"]):
             raise in_use(f"The vpc '{vpc['_id']}'")
         self.drop(vpc)
@@ -163,6 +163,10 @@ class Network:
         table = self.get("rtb", params["RouteTableId"])
         if table["Associations"]:
             raise in_use(f"The routeTable '{table['_id']}'")
+        for endpoint in self.all("vpce"):
+            endpoint["RouteTableIds"] = [
+                id for id in endpoint["RouteTableIds"] if id != table["_id"]
+            ]
         self.drop(table)
 
     def ec2_associate_route_table(self, params):
@@ -212,7 +216,9 @@ class Network:
 
     def _route(self, params):
         table, to = self.get("rtb", params["RouteTableId"]), params["DestinationCidrBlock"]
-        return table, next((r for r in table["Routes"] if r["DestinationCidrBlock"] == to), None)
+        return table, next(
+            (r for r in table["Routes"] if r.get("DestinationCidrBlock") == to), None
+        )
 
     def _new_route(self, table, params):
         key, prefix = ("GatewayId", "igw") if "GatewayId" in params else ("NatGatewayId", "nat")
@@ -231,7 +237,7 @@ class Network:
         """Whether packets from this interface reach the internet, and replies return."""
         routes = (self.table_of(interface["SubnetId"]) or {"Routes": []})["Routes"]
         for route in routes:
-            if route["DestinationCidrBlock"] == "0.0.0.0/0" and route["State"] == "active":
+            if route.get("DestinationCidrBlock") == "0.0.0.0/0" and route["State"] == "active":
                 if "GatewayId" in route:
                     return bool(interface.get("Association"))
                 [nat] = self.all("eni", _holder=route["NatGatewayId"])

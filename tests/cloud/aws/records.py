@@ -29,6 +29,7 @@ KINDS = {
     ),
     "rtb": Kind("route-table", "route-table", "RouteTableId", "InvalidRouteTableID.NotFound"),
     "nat": Kind("nat-gateway", "natgateway", "NatGatewayId", "InvalidNatGatewayID.NotFound"),
+    "vpce": Kind("vpc-endpoint", "vpc-endpoint", "VpcEndpointId", "InvalidVpcEndpointId.NotFound"),
     "eipalloc": Kind("address", "elastic-ip", "AllocationId", "InvalidAllocationID.NotFound"),
     "sg": Kind("firewall", "security-group", "GroupId", "InvalidGroup.NotFound"),
     "eni": Kind(
@@ -64,7 +65,7 @@ def checked_tags(found):
 
 
 def is_gone(record):
-    """Instances and NAT gateways stay listed after their end."""
+    """Instances, NAT gateways and endpoints stay listed after their end."""
     state = record.get("State")
     return (state["Name"] if isinstance(state, dict) else state) in _ENDED
 

@@ -2,7 +2,7 @@
 
 import uuid
 
-from .compute import state, user_data
+from .compute import KEY_FAILURE, state, user_data
 from .protocol import Breach, Refused
 from .records import ACCOUNT, REGION, checked_tags, retag
 
@@ -14,6 +14,7 @@ def _invalid(message):
 class Scaling:
     def init_scaling(self):
         self.groups = {}
+        self.unauthenticated_launches = 0  # so many fail because IAM is late
 
     def ec2_create_launch_template(self, params):
         name = params["LaunchTemplateName"]
@@ -110,14 +111,29 @@ class Scaling:
 
     def _launch_member(self, group):
         activity = {"ActivityId": str(uuid.uuid4()), "StartTime": self.now()}
+        activity["Description"] = "Launching a new EC2 instance"
         group["_activities"].insert(0, activity)
         try:
+            if self.unauthenticated_launches:
+                self.unauthenticated_launches -= 1
+                self.after("group retries", self.check_groups)
+                raise Refused("AuthFailure", "Authentication Failure")
             instance = self.launch(self._launch_data(group), group["VPCZoneIdentifier"])
         except Refused as refused:
             message = f"{refused.message}. Launching EC2 instance failed."
             activity.update(StatusCode="Failed", StatusMessage=message)
             return False
         activity["StatusCode"], instance["_group"] = "Successful", group["_id"]
+        if instance["_doomed"]:
+            message = (
+                "Instance became unhealthy while waiting for instance to be in InService state."
+            )
+            cancelled = {
+                "StatusCode": "Cancelled",
+                "StatusMessage": f"{message} Termination Reason: {KEY_FAILURE}",
+            }
+            activity["StatusCode"] = "PreInService"
+            self.after("key is checked", lambda: activity.update(cancelled))
         passed_on = [tag for tag in group["_tags"] if tag.get("PropagateAtLaunch")]
         passed_on.append({"Key": "aws:autoscaling:groupName", "Value": group["_id"]})
         retag(instance, [{"Key": tag["Key"], "Value": tag["Value"]} for tag in passed_on], [])

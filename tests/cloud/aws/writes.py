@@ -11,6 +11,7 @@ _CREATES = {
     "CreateInternetGateway": "gateway",
     "CreateRouteTable": "route-table",
     "CreateNatGateway": "nat-gateway",
+    "CreateVpcEndpoint": "vpc-endpoint",
     "AllocateAddress": "address",
     "CreateSecurityGroup": "firewall",
     "CreateNetworkInterface": "interface",
@@ -22,7 +23,7 @@ _CREATES = {
     "CreateInstanceProfile": "instance-profile",
 }
 _DELETES = {action.replace("Create", "Delete") for action in _CREATES}
-_DELETES |= {"ReleaseAddress", "TerminateInstances"}
+_DELETES |= {"ReleaseAddress", "TerminateInstances", "DeleteVpcEndpoints"}
 _NAMED_BY = {
     "AutoScalingGroupName": "group",
     "Tags.member.1.ResourceId": "group",

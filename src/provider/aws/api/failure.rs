@@ -18,6 +18,7 @@ const PASSING: &[&str] = &[
     "ScalingActivityInProgress",
     // Something else has not finished starting or ending.
     "BucketNotEmpty",
+    "DeleteConflict",
     "DependencyViolation",
     "Gateway.NotAttached",
     "IncorrectInstanceState",
@@ -115,7 +116,11 @@ pub fn is_early(reason: &str) -> bool {
         "to assume role",
         "currently in use",
     ];
-    signs.iter().any(|sign| reason.contains(sign)) && !reason.contains("ami-") && !reason.contains("quota")
+    // Whole words, because the text quotes names that users choose.
+    let mut words = reason.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+    let is_image = |word: &str| word.strip_prefix("ami-").is_some_and(|id| id.chars().all(|c| c.is_ascii_hexdigit()));
+    let is_lasting = words.any(|word| is_image(word) || matches!(word, "quota" | "quotas"));
+    signs.iter().any(|sign| reason.contains(sign)) && !is_lasting
 }
 
 fn code_and_reason(body: &str) -> Option<(String, String)> {
@@ -142,6 +147,12 @@ mod tests {
             (400, "InvalidParameterValue", "Invalid IAM Instance Profile name", true),
             (400, "InvalidParameterValue", "Invalid value for InstanceType", false),
             (400, "InvalidAMIID.NotFound", "The image id '[ami-1]' does not exist", false),
+            (400, "ValidationError", "The image id '[ami-0d2]' does not exist", false),
+            (400, "ValidationError", "Launch template miami-rp-1-default does not exist", true),
+            (400, "InvalidParameterValue", "Value (ami-1-node) is invalid. Invalid IAM Instance Profile name", true),
+            (400, "InvalidParameterValue", "Value (quota-node) is invalid. Invalid IAM Instance Profile name", true),
+            (400, "NoSuchResourceException", "The quota does not exist.", false),
+            (409, "DeleteConflict", "", true),
             (400, "VcpuLimitExceeded", "", false),
             (500, "InsufficientInstanceCapacity", "", false),
             (403, "UnauthorizedOperation", "", false),

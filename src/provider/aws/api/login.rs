@@ -56,8 +56,9 @@ impl Login {
     /// Builds the chain anew, because it reads its files once and other tools rewrite them.
     async fn load(&self) -> Result<Credentials> {
         let missing = |cause: String| {
-            Error::failed(format!("no AWS credentials: {cause}"))
-                .hint("log in with `aws sso login` or `aws configure`, or set AWS_PROFILE or AWS_ACCESS_KEY_ID")
+            Error::failed(format!("no AWS credentials: {cause}")).hint(
+                "log in with `aws login`, `aws sso login` or `aws configure`, or set AWS_PROFILE or AWS_ACCESS_KEY_ID",
+            )
         };
         let config =
             aws_config::defaults(BehaviorVersion::latest()).region(Region::new(self.region.clone())).load().await;

@@ -1,7 +1,7 @@
 //! One signed HTTP request to one of AWS's services.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{PayloadChecksumKind, SignableBody, SignableRequest, SigningSettings, sign};
@@ -106,11 +106,25 @@ impl Transport {
     }
 
     async fn send_as(&self, credentials: &Credentials, request: &Request<'_>) -> Result<String, Failure> {
-        let unanswered = |cause| Failure::unanswered(request.action, &cause);
-        let response = self.signed(credentials, request)?.send().await.map_err(unanswered)?;
+        let (signed, began) = (self.signed(credentials, request)?, Instant::now());
+        let trace = |outcome: &str| {
+            let (service, milliseconds) = (request.service.names().0, began.elapsed().as_millis());
+            tracing::debug!("{service} {}: {outcome} in {milliseconds} ms", request.action);
+        };
+        let unanswered = |cause| {
+            trace("no reply");
+            Failure::unanswered(request.action, &cause)
+        };
+        let response = signed.send().await.map_err(unanswered)?;
         let status = response.status();
         let body = response.text().await.map_err(unanswered)?;
-        if status.is_success() { Ok(body) } else { Err(Failure::refused(request.action, status.as_u16(), &body)) }
+        if status.is_success() {
+            trace(status.as_str());
+            return Ok(body);
+        }
+        let failure = Failure::refused(request.action, status.as_u16(), &body);
+        trace(&format!("{} {}", status.as_str(), failure.code.escape_debug()));
+        Err(failure)
     }
 
     fn signed(&self, credentials: &Credentials, request: &Request) -> Result<reqwest::RequestBuilder> {

@@ -7,7 +7,7 @@ use super::Kind;
 use crate::engine::{Live, Resource, poll, retry};
 use crate::error::{Error, Result};
 use crate::provider::aws::api::{Listing, Node, Service};
-use crate::provider::aws::cloud::{Cloud, Creation, Details, PATIENCE, detail, id_of};
+use crate::provider::aws::cloud::{Cloud, Creation, Details, detail, id_of};
 
 pub const KIND: &str = "address";
 pub const LISTING: Listing = Listing::ec2("DescribeAddresses", "addressesSet", None);
@@ -28,7 +28,7 @@ impl Kind for Address {
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
         let id = cloud.create_once(resource, &CREATION, json!({"Domain": "vpc"})).await?;
-        poll("the address to be listed", PATIENCE, || async {
+        poll("the address to be listed", cloud.patience(), || async {
             Ok(self.list(cloud).await?.iter().any(|live| id_of(live) == id).then_some(()))
         })
         .await

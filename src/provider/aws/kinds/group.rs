@@ -1,19 +1,16 @@
 //! The Auto Scaling group of a pool.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
-
 use async_trait::async_trait;
 use futures::try_join;
 use serde_json::{Value, json};
 
 use super::{Kind, differs, instance_profile, internet_gateway, launch_template};
 use crate::engine::{Live, Resource, poll};
-use crate::error::{Error, Result};
-use crate::provider::aws::api::{Listing, Node, Service, is_early, merged};
-use crate::provider::aws::cloud::{Cloud, Details, PATIENCE};
-use crate::provider::aws::machines;
+use crate::error::Result;
+use crate::provider::aws::api::{Listing, Node, Service, merged};
+use crate::provider::aws::cloud::{Cloud, Details};
 use crate::provider::aws::tags::{self, PART_OF, Tags};
+use crate::provider::aws::{activities, machines};
 use crate::provider::{COUNT_FIELD, RUNNING_FIELD};
 
 pub const KIND: &str = "auto-scaling-group";
@@ -78,12 +75,12 @@ impl Kind for Group {
         if ![COUNT_FIELD, RUNNING_FIELD, "template"].iter().any(|field| differs(resource, live, field)) {
             return Ok(());
         }
-        let earlier = activities(cloud, &resource.name).await?;
+        let earlier = activities::latest_id(cloud, &resource.name).await?;
         if differs(resource, live, RUNNING_FIELD) {
             machines::start_group(cloud, &resource.name).await?;
         }
         call(cloud, "UpdateAutoScalingGroup", shape(cloud, resource)?, &[]).await?;
-        await_size(cloud, resource, earlier.text("Activities/member/ActivityId")).await
+        await_size(cloud, resource, &earlier).await
     }
 
     async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
@@ -91,7 +88,7 @@ impl Kind for Group {
         let params = json!({"AutoScalingGroupName": live.name, "ForceDelete": true});
         call(cloud, "DeleteAutoScalingGroup", params, &["ValidationError"]).await?;
         cloud.await_removal(live).await?;
-        poll("its machines to end", PATIENCE, || async {
+        poll("its machines to end", cloud.patience(), || async {
             Ok(machines::members(&machines::instances(cloud).await?, &live.name).next().is_none().then_some(()))
         })
         .await
@@ -135,41 +132,7 @@ async fn relabel(cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> 
     Ok(())
 }
 
-/// The latest attempts to launch or terminate, newest first.
-async fn activities(cloud: &Cloud, name: &str) -> Result<Node> {
-    let params = json!({"AutoScalingGroupName": name, "MaxRecords": 20});
-    Ok(cloud
-        .api
-        .call(Service::AutoScaling, "DescribeScalingActivities", params, &["ValidationError"])
-        .await?
-        .unwrap_or_default())
-}
-
-/// A group accepts any size and then fails quietly, so the reason has to be read from its activities.
-/// Those up to `last_earlier` belong to earlier runs.
 async fn await_size(cloud: &Cloud, resource: &Resource, last_earlier: &str) -> Result<()> {
-    let wanted: usize = resource.value(COUNT_FIELD).parse().unwrap_or(0);
-    let (began, next_look_ms) = (Instant::now(), AtomicU64::new(250));
-    poll(&format!("{wanted} machines to run"), PATIENCE, || async {
-        let instances = machines::instances(cloud).await?;
-        let states: Vec<&str> = machines::members(&instances, &resource.name).map(machines::state).collect();
-        if states.len() >= wanted {
-            return Ok((states.len() == wanted && states.iter().all(|state| *state == "running")).then_some(()));
-        }
-        // This read is per group and tightly rate-limited, so it backs off faster than the shared one.
-        let elapsed_ms = began.elapsed().as_millis() as u64;
-        if elapsed_ms < next_look_ms.load(Relaxed) {
-            return Ok(None);
-        }
-        next_look_ms.store(elapsed_ms + elapsed_ms.min(10_000), Relaxed);
-        let log = activities(cloud, &resource.name).await?;
-        let mut recent = log.items("Activities").iter().take_while(|each| each.text("ActivityId") != last_earlier);
-        match recent.find(|each| each.text("StatusCode") == "Failed").map(|each| each.text("StatusMessage")) {
-            Some(reason) if is_early(reason) => Err(Error::passing(reason)),
-            Some(reason) => Err(Error::failed(format!("it has {} of {wanted} machines: {reason}", states.len()))
-                .hint("remove the cause, then run `scaleout up` again")),
-            None => Ok(None),
-        }
-    })
-    .await
+    let wanted = resource.value(COUNT_FIELD).parse().unwrap_or(0);
+    activities::await_size(cloud, &resource.name, wanted, last_earlier).await
 }

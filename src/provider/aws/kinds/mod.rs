@@ -1,6 +1,7 @@
 //! One file per kind of resource: how it is found, created, changed and deleted.
 
 pub mod address;
+pub mod endpoint;
 pub mod group;
 pub mod instance;
 pub mod instance_profile;
@@ -37,13 +38,14 @@ pub trait Kind: Sync {
     async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()>;
 }
 
-pub const ALL: [(&str, &dyn Kind); 15] = [
+pub const ALL: [(&str, &dyn Kind); 16] = [
     (vpc::KIND, &vpc::Vpc),
     (internet_gateway::KIND, &internet_gateway::InternetGateway),
     (route_table::KIND, &route_table::RouteTable),
     (route::KIND, &route::Route),
     (subnet::KIND, &subnet::Subnet),
     (nat_gateway::KIND, &nat_gateway::NatGateway),
+    (endpoint::KIND, &endpoint::Endpoint),
     (security_group::KIND, &security_group::SecurityGroup),
     (address::KIND, &address::Address),
     (interface::KIND, &interface::Interface),

@@ -7,7 +7,7 @@ use super::{Kind, internet_gateway};
 use crate::engine::{Live, Resource, poll};
 use crate::error::{Error, Result};
 use crate::provider::aws::api::{Listing, Node};
-use crate::provider::aws::cloud::{Cloud, Creation, Details, PATIENCE, id_of};
+use crate::provider::aws::cloud::{Cloud, Creation, Details, id_of};
 
 pub const KIND: &str = "nat-gateway";
 const LISTING: Listing = Listing::ec2("DescribeNatGateways", "natGatewaySet", Some(1000));
@@ -41,7 +41,7 @@ impl Kind for NatGateway {
             "PrivateIpAddress": resource.value("address"),
         });
         let id = cloud.create_once(resource, &CREATION, params).await?;
-        poll("the NAT gateway to become available", PATIENCE, || async {
+        poll("the NAT gateway to become available", cloud.patience(), || async {
             let found = cloud.marked(&LISTING).await?;
             let Some(nat) = found.iter().find(|nat| nat.text("natGatewayId") == id) else { return Ok(None) };
             match nat.text("state") {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Kind;
 use crate::blueprint;
-use crate::engine::{Live, Resource};
+use crate::engine::{Live, Resource, retry};
 use crate::error::Result;
 use crate::provider::aws::api::{Node, Service, decode};
 use crate::provider::aws::bucket;
@@ -60,8 +60,36 @@ impl Kind for Role {
 
     async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
         iam(cloud, "DeleteRolePolicy", json!({"RoleName": live.name, "PolicyName": POLICY}), &["NoSuchEntity"]).await?;
-        iam(cloud, "DeleteRole", json!({"RoleName": live.name}), &["NoSuchEntity"]).await.map(drop)
+        retry(|| async {
+            match cloud.api.attempt(Service::Iam, "DeleteRole", &json!({"RoleName": live.name})).await {
+                // Either IAM has yet to catch up, or others, such as Systems Manager, have added policies.
+                Err(failure) if failure.is(&["DeleteConflict"]) => {
+                    remove_policies(cloud, &live.name).await?;
+                    Err(failure.error.hint(
+                        "remove what others have added to the role, or see docs/aws.md for the permissions to do so",
+                    ))
+                }
+                Err(failure) if !failure.is(&["NoSuchEntity"]) => Err(failure.error),
+                _ => Ok(()),
+            }
+        })
+        .await
     }
+}
+
+/// One page of each kind; the next try takes the next. Who may not list them can still wait for IAM.
+async fn remove_policies(cloud: &Cloud, role: &str) -> Result<()> {
+    let list = |action| iam(cloud, action, json!({"RoleName": role}), &["NoSuchEntity", "AccessDenied"]);
+    let (inline, attached) = try_join!(list("ListRolePolicies"), list("ListAttachedRolePolicies"))?;
+    for name in inline.unwrap_or_default().items("PolicyNames") {
+        let params = json!({"RoleName": role, "PolicyName": name.own_text()});
+        iam(cloud, "DeleteRolePolicy", params, &["NoSuchEntity"]).await?;
+    }
+    for policy in attached.unwrap_or_default().items("AttachedPolicies") {
+        let params = json!({"RoleName": role, "PolicyArn": policy.text("PolicyArn")});
+        iam(cloud, "DetachRolePolicy", params, &["NoSuchEntity"]).await?;
+    }
+    Ok(())
 }
 
 /// Of the role and of its instance profile.

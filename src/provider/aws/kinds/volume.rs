@@ -1,18 +1,25 @@
 //! A master's data volume, which holds etcd and outlives the instance.
 
+use std::time::{Duration, Instant};
+
 use async_trait::async_trait;
 use serde_json::json;
+use tokio::sync::Mutex;
 
 use super::{Kind, differs};
 use crate::engine::{Live, Resource, poll, retry};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::provider::aws::api::{Listing, Node, Service};
-use crate::provider::aws::cloud::{Cloud, Creation, Details, PATIENCE, detail, id_of};
+use crate::provider::aws::cloud::{Cloud, Creation, Details, detail, id_of};
+use crate::provider::aws::encryption;
 use crate::provider::aws::tags::PART_OF;
 
 pub const KIND: &str = "volume";
 pub const LISTING: Listing = Listing::ec2("DescribeVolumes", "volumeSet", Some(500));
 pub const DEVICE: &str = "/dev/xvdf";
+/// How long listings may lack a new volume, and one that they have shown already.
+const FIRST_LISTING: Duration = Duration::from_secs(120);
+const STALE_LISTING: Duration = Duration::from_secs(5);
 const CREATION: Creation =
     Creation { action: "CreateVolume", resource_type: "volume", id_at: "volumeId", takes_token: true };
 
@@ -41,10 +48,7 @@ impl Kind for Volume {
             "Encrypted": true,
         });
         let id = cloud.create_once(resource, &CREATION, params).await?;
-        poll("the volume to become available", PATIENCE, || async {
-            Ok(find(cloud, &id).await?.filter(|live| detail(live, "state") != "creating").map(drop))
-        })
-        .await
+        await_available(cloud, &id).await
     }
 
     async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> {
@@ -69,6 +73,29 @@ impl Kind for Volume {
 
 async fn find(cloud: &Cloud, id: &str) -> Result<Option<Live>> {
     Ok(Volume.list(cloud).await?.into_iter().find(|live| id_of(live) == id))
+}
+
+/// A volume whose key cannot be used is accepted, and then fails or vanishes.
+async fn await_available(cloud: &Cloud, id: &str) -> Result<()> {
+    let missing_until = Mutex::new(Instant::now() + cloud.timeout.unwrap_or(FIRST_LISTING));
+    let lost = |what: &str| Error::failed(format!("{id} {what} while it was being created")).hint(encryption::REMEDY);
+    poll("the volume to become available", cloud.patience(), || async {
+        let mut missing_until = missing_until.lock().await;
+        let Some(live) = find(cloud, id).await? else {
+            return if Instant::now() < *missing_until { Ok(None) } else { Err(lost("vanished")) };
+        };
+        *missing_until = Instant::now() + STALE_LISTING;
+        match detail(&live, "state") {
+            "creating" => Ok(None),
+            "error" => {
+                // It holds nothing yet, and the next run would take it for sound.
+                Volume.delete(cloud, &live).await?;
+                Err(lost("failed"))
+            }
+            _ => Ok(Some(())),
+        }
+    })
+    .await
 }
 
 pub async fn attach(cloud: &Cloud, volume: &str, instance: &str) -> Result<()> {

@@ -8,7 +8,7 @@ use crate::engine::{Live, Resource, poll};
 use crate::error::Result;
 use crate::provider::aws::api::Listing;
 use crate::provider::aws::blockers::delete_naming_blockers;
-use crate::provider::aws::cloud::{Cloud, Creation, PATIENCE};
+use crate::provider::aws::cloud::{Cloud, Creation};
 
 pub const KIND: &str = "vpc";
 pub const LISTING: Listing = Listing::ec2("DescribeVpcs", "vpcSet", Some(1000));
@@ -26,7 +26,7 @@ impl Kind for Vpc {
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
         let id = cloud.create_once(resource, &CREATION, json!({"CidrBlock": resource.value("range")})).await?;
-        poll("the VPC to become available", PATIENCE, || async {
+        poll("the VPC to become available", cloud.patience(), || async {
             let found = cloud.marked(&LISTING).await?;
             Ok(found.iter().any(|vpc| vpc.text("vpcId") == id && vpc.text("state") == "available").then_some(()))
         })

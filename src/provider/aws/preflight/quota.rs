@@ -59,7 +59,9 @@ impl Usage {
         )?;
         let ours =
             |node: &Node| node.tag("Name").filter(|_| node.tag(NAME_MARK) == Some(&cloud.cluster)).map(String::from);
-        let mut holdings = vec![(ADDRESSES, addresses.len() as u64, None), (VPCS, vpcs.len() as u64, None)];
+        // Those of load balancers and other services are listed, but take no quota.
+        let addresses = addresses.iter().filter(|each| each.text("serviceManaged").is_empty());
+        let mut holdings = vec![(ADDRESSES, addresses.count() as u64, None), (VPCS, vpcs.len() as u64, None)];
         holdings.extend(Instances(instances).iter().filter_map(|each| {
             let cpus = each.number("cpuOptions/coreCount").saturating_mul(each.number("cpuOptions/threadsPerCore"));
             Some((for_cpus(each.text("instanceType"), machines::is_spot(each))?, cpus, ours(each)))
