@@ -29,6 +29,7 @@ class Bucket:
     policy: dict
     objects: dict = field(default_factory=dict)
     uploads: dict = field(default_factory=dict)
+    granted_from: dict = field(default_factory=dict)  # by member: when its first grant takes effect
 
     def allows(self, principal, permission, key):
         name = f"projects/_/buckets/{self.resource['name']}" + (f"/objects/{key}" if key else "")
@@ -54,6 +55,7 @@ class Buckets:
     def __init__(self, cloud):
         self.cloud = cloud
         self.items = {}
+        self.access_delay = 0  # seconds until a new member of a policy gets in
 
     def get(self, name):
         if name not in self.items:
@@ -120,6 +122,8 @@ class Buckets:
                 kind, _, email = member.partition(":")
                 known = kind != "serviceAccount" or self.cloud.accounts.is_known(email)
                 require(known, f"Service account {email} does not exist.")
+        for member in (member for binding in policy["bindings"] for member in binding["members"]):
+            bucket.granted_from.setdefault(member, self.cloud.now() + self.access_delay)
         bucket.policy = policy | {"etag": self.cloud.compute.fingerprint()}
         return bucket.policy
 

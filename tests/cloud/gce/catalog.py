@@ -12,11 +12,11 @@ ZONAL = f"projects/{PROJECT}/zones/{ZONE}"
 
 CPUS = {
     f"{family}-{shape}-{cpus}": cpus
-    for family in ("e2", "n1", "n2")
+    for family in ("e2", "n1", "n2", "n4")
     for shape in ("standard", "highmem")
     for cpus in (2, 4, 8, 16, 32, 64)
 }
-DISK_TYPES = ("pd-standard", "pd-balanced", "pd-ssd")
+DISK_TYPES = ("pd-standard", "pd-balanced", "pd-ssd", "hyperdisk-balanced")
 QUOTA_NAMES = {
     "cpus": ("CPUS", "N2_CPUS"),
     "disk_gb": ("SSD_TOTAL_GB", "DISKS_TOTAL_GB"),
@@ -40,10 +40,12 @@ class Catalog:
         self.publish_image("debian-cloud", "debian-12", "debian-12-bookworm-v20261110")
         self.publish_image("ubuntu-os-cloud", "ubuntu-2204-lts", "ubuntu-2204-jammy-v20261104")
 
-    def publish_image(self, project, family, name):
+    def publish_image(self, project, family, name, uefi=True):
         path = f"projects/{project}/global/images/{name}"
         image = {"name": name, "family": family, "selfLink": LINK + path, "status": "READY"}
         image |= {"architecture": "X86_64", "diskSizeGb": "10"}
+        if uefi:
+            image["guestOsFeatures"] = [{"type": "UEFI_COMPATIBLE"}]
         self.images[path] = self.images[f"projects/{project}/global/images/family/{family}"] = image
 
     def image(self, path):

@@ -62,7 +62,7 @@ class Compute:
         if verb == "insert":
             reply = collection.insert(body)
         else:
-            item = collection.get(path.removesuffix(f"/{verb}"))
+            item = collection.get(path.removesuffix(f"/{verb}").removesuffix("/serialPort"))
             handler = getattr(collection, "on_" + re.sub("([A-Z])", r"_\1", verb).lower())
             reply = handler(item, body | query)
         if request_id:

@@ -1,5 +1,7 @@
 """Refusals in the two spellings of Google's APIs: at once, and inside a finished operation."""
 
+import re
+
 from ..wire import Reply
 
 
@@ -14,6 +16,10 @@ class Refused(Exception):
         item = {"domain": "global", "reason": self.reason, "message": self.message}
         error = {"code": self.status, "message": self.message, "errors": [item]}
         return Reply.json({"error": error}, self.status)
+
+    def as_failure(self):
+        """How a group reports the refusal of one of its members."""
+        return Failed(self.status, re.sub("([A-Z])", r"_\1", self.reason).upper(), self.message)
 
     def status_reply(self):
         """IAM names a status and has no list of errors."""

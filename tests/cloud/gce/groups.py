@@ -81,7 +81,7 @@ class Groups(Collection):
                 finish(group, member)
                 member["currentAction"] = "NONE"
             except (Failed, Refused) as error:
-                failure = error if isinstance(error, Failed) else Failed(400, "INVALID", str(error))
+                failure = error if isinstance(error, Failed) else error.as_failure()
                 member["lastAttempt"] = {"errors": failure.errors()}
             self._update_status(group)
 

@@ -55,7 +55,9 @@ class Accounts:
         self.cloud = cloud
         self.items = {}
         self.lag = 0  # how many times another service will still deny that an account exists
+        self.listed_after_deletion = 0  # seconds
         self._spread = set()
+        self._deleted = {}  # email: (account, until when it is listed)
 
     def is_known(self, email):
         if email in self.items and self.lag > 0:
@@ -69,15 +71,22 @@ class Accounts:
             return self.create(body["accountId"], body.get("serviceAccount", {}))
         if verb == "list":
             size = min(int(query.get("pageSize", 20)), 100, self.cloud.page_size)
-            emails = [key for key in sorted(self.items) if key > query.get("pageToken", "")]
-            reply = {"accounts": [self.items[key] for key in emails[:size]]} if emails else {}
+            now = self.cloud.now()
+            listed = {
+                key: old for key, (old, end) in self._deleted.items() if now < end
+            } | self.items
+            emails = [key for key in sorted(listed) if key > query.get("pageToken", "")]
+            reply = {"accounts": [listed[key] for key in emails[:size]]} if emails else {}
             return reply | ({"nextPageToken": emails[size - 1]} if len(emails) > size else {})
         if email not in self.items:
             raise Refused(404, "notFound", "Unknown service account")
         if verb == "get":
             return self.items[email]
         assert verb == "delete", f"the stand-in does not know {method.id}"
-        del self.items[email]
+        self._deleted[email] = (
+            self.items.pop(email),
+            self.cloud.now() + self.listed_after_deletion,
+        )
         self._spread.discard(email)
         self.cloud.buckets.forget_account(email)
         return {}

@@ -4,9 +4,9 @@ import re
 from ipaddress import ip_address, ip_network
 
 from ..model import Disk, Vm
-from .catalog import CPUS, DISK_TYPES, GLOBAL, LINK, ZONAL, name_of, path_of
+from .catalog import CPUS, DISK_TYPES, GLOBAL, LINK, PROJECT, ZONAL, name_of, path_of
 from .compute import Collection, check_fingerprint, check_labels
-from .errors import Failed, Refused, require
+from .errors import Failed, Refused, not_ready, require
 
 
 def metadata_of(instance):
@@ -27,6 +27,22 @@ def check_zonal_type(link, collection, known):
     return LINK + expected
 
 
+def has_secure_boot(machine):
+    return machine.get("shieldedInstanceConfig", {}).get("enableSecureBoot", False)
+
+
+def check_constraints(enforced, instance):
+    """Organization policies judge instances, those of a group too, but not templates."""
+    violated = {
+        "compute.vmExternalIpAccess": instance["networkInterfaces"][0].get("accessConfigs"),
+        "compute.requireShieldedVm": not has_secure_boot(instance),
+    }
+    for name in enforced:
+        if violated[name]:
+            message = f"Constraint constraints/{name} violated for project projects/{PROJECT}."
+            raise Refused(412, "conditionNotMet", message)
+
+
 def check_machine(collection, machine):
     """The rules that an instance and a template's properties have in common."""
     check_labels(machine.get("labels", {}))
@@ -42,6 +58,13 @@ def check_machine(collection, machine):
     image = collection.cloud.catalog.image(path_of(boot["initializeParams"]["sourceImage"]))
     size = int(boot["initializeParams"]["diskSizeGb"])
     require(size >= int(image["diskSizeGb"]), "The disk cannot be smaller than the image.")
+    if has_secure_boot(machine):
+        require(
+            {"type": "UEFI_COMPATIBLE"} in image.get("guestOsFeatures", []), "Not a UEFI image."
+        )
+    if name_of(machine["machineType"]).startswith("n4-"):
+        disk_type = name_of(boot["initializeParams"]["diskType"])
+        require(disk_type.startswith("hyperdisk-"), f"{disk_type} cannot be used by an n4 machine.")
     nic = machine["networkInterfaces"][0]
     subnet = collection.sibling("subnetworks").ready(nic["subnetwork"])
     nic.update(subnetwork=subnet["selfLink"], network=subnet["network"])
@@ -84,6 +107,7 @@ class Instances(Collection):
     def vet(self, item):
         item["machineType"] = check_zonal_type(item["machineType"], "machineTypes", CPUS)
         check_machine(self, item)
+        check_constraints(self.cloud.constraints, item)
         check_zonal_type(item["disks"][0]["initializeParams"]["diskType"], "diskTypes", DISK_TYPES)
         for attached in item["disks"][1:]:
             disk = self.sibling("disks").ready(attached["source"])
@@ -200,15 +224,23 @@ class Instances(Collection):
         new = {"items": request.get("items", []), "fingerprint": self.compute.fingerprint()}
         return self.change(item, "setTags", lambda: item.update(tags=new))
 
+    def on_get_serial_port_output(self, item, request):
+        if item["status"] != "RUNNING":
+            raise not_ready(path_of(item["selfLink"]))
+        written = self.cloud.consoles.get(item["id"], "") if request.get("port", "1") == "1" else ""
+        output, start = written.encode(), int(request.get("start", 0))
+        start = max(len(output) + start, 0) if start < 0 else start
+        contents = output[start:].decode(errors="replace")
+        return {"contents": contents, "start": str(start), "next": str(len(output))}
+
+    def _as_disk(self, attached):
+        disk = self.sibling("disks").get(attached["source"])
+        device = f"/dev/disk/by-id/google-{attached['deviceName']}"
+        return Disk(disk["id"], device, int(disk["sizeGb"]))
+
     def as_vm(self, item):
         nic, metadata = item["networkInterfaces"][0], metadata_of(item)
-        disks = [
-            Disk(
-                self.sibling("disks").get(d["source"])["id"],
-                f"/dev/disk/by-id/google-{d['deviceName']}",
-            )
-            for d in item["disks"][1:]
-        ]
+        disks = [self._as_disk(attached) for attached in item["disks"][1:]]
         return Vm(
             id=item["id"],
             name=item["name"],

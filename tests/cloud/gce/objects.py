@@ -50,8 +50,9 @@ def answer_object(cloud, principal, request):
         "HEAD": ["get"],
         "DELETE": ["delete"],
     }.get(request.method, ["create", "delete"] if current else ["create"])
+    is_early = cloud.now() < bucket.granted_from.get(principal, 0)
     for permission in needed:
-        if not bucket.allows(principal, permission, key):
+        if is_early or not bucket.allows(principal, permission, key):
             raise Refused(403, "AccessDenied", f"{principal} lacks storage.objects.{permission}.")
     expected = request.headers.get("x-goog-if-generation-match")
     if expected is not None and expected != (current.generation if current else "0"):

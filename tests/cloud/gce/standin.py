@@ -57,6 +57,7 @@ class Gce(StandIn):
         super().__init__(scale)
         self.quotas = {"cpus": Quota(100_000), "disk_gb": Quota(10**7), "addresses": Quota(250)}
         self.page_size = 500
+        self.constraints = []  # the organization policies in force, such as "compute.requireShieldedVm"
         self.catalog, self.compute = Catalog(self), Compute(self)
         self.tokens, self.accounts, self.buckets = Tokens(self), Accounts(self), Buckets(self)
         self.networks, self.subnets = Networks(self.compute), Subnets(self.compute)
@@ -97,6 +98,9 @@ class Gce(StandIn):
         project = path.partition("/projects/")[2].split("/")[0]
         if project not in ("", PROJECT) and "/images/" not in path:
             raise Refused(404, "notFound", f"The resource 'projects/{project}' was not found")
+        if (payer := request.headers.get("x-goog-user-project", PROJECT)) != PROJECT:
+            message = f"Grant the caller the serviceusage.services.use permission on {payer}."
+            raise Refused(403, "forbidden", message)
         if api == "compute":
             reply = self.compute.call(method, path.removeprefix("/compute/v1/"), query, body)
         else:
