@@ -8,9 +8,6 @@ use crate::error::{Error, Result, bulleted};
 use crate::provider::Provider;
 use crate::state::{LOCK_KEY, STATE_KEY, Store};
 
-/// A listing can lag behind a creation, so a round may find what the one before did not.
-const ROUNDS: usize = 3;
-
 pub struct Teardown {
     pub cluster_id: String,
     pub changes: Vec<Change>,
@@ -50,21 +47,9 @@ pub async fn run(
     report: &(dyn Fn(Event) + Sync),
 ) -> Result<()> {
     let id = &teardown.cluster_id;
-    let mut changes = teardown.changes.clone();
-    for round in 1.. {
-        let outcome = engine::execute(&changes, provider, true, report).await;
-        let left: Vec<Live> =
-            retry(|| provider.observe()).await?.into_iter().filter(|live| live.owner.as_ref() == Some(id)).collect();
-        if left.is_empty() {
-            break;
-        }
-        if outcome.is_err() || round == ROUNDS {
-            let leftovers = bulleted("these resources are left", left.iter().map(|live| &live.id));
-            let message = outcome.err().map_or(leftovers.clone(), |error| format!("{error}\n{leftovers}"));
-            return Err(Error::failed(message).hint("remove what blocks them, then run `scaleout down` again"));
-        }
-        changes = engine::diff(Vec::new(), left, id)?;
-    }
+    let outcome = engine::execute(&teardown.changes, provider, true, report).await;
+    // Listings lag both ways: they show late what was created, and go on showing what was deleted.
+    retry(|| sweep(provider, id, outcome.clone())).await?;
     kubeconfigs::remove(name, id)?;
     if let Some(store) = store {
         let keys = store.list("").await?.into_iter().map(|meta| meta.location.to_string());
@@ -74,4 +59,24 @@ pub async fn run(
         retry(|| provider.delete_store()).await?;
     }
     Ok(())
+}
+
+/// Deletes what is still listed, unless `earlier` deletions have failed. Only an empty listing is a success.
+async fn sweep(provider: &dyn Provider, id: &str, earlier: Result<()>) -> Result<()> {
+    let mut left: Vec<Live> = provider.observe().await?;
+    left.retain(|live| live.owner.as_deref() == Some(id));
+    if left.is_empty() {
+        return Ok(());
+    }
+    let ids: Vec<String> = left.iter().map(|live| live.id.clone()).collect();
+    let outcome = match earlier {
+        Ok(()) => engine::execute(&engine::diff(Vec::new(), left, id)?, provider, true, &|_| {}).await,
+        failed => failed,
+    };
+    Err(match outcome {
+        Ok(()) => Error::passing(format!("these resources are deleted but still listed: {}", ids.join(", ")))
+            .hint("run `scaleout down` again in a few minutes"),
+        Err(error) => Error::failed(format!("{error}\n{}", bulleted("these resources are left", ids)))
+            .hint("remove what blocks them, then run `scaleout down` again"),
+    })
 }
