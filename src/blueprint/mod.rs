@@ -108,7 +108,7 @@ pub struct Group {
     /// Empty for the proxy.
     pub partition: String,
     pub count: u32,
-    /// The fixed internal address of a master or the proxy. Exactly these also get a public one.
+    /// The fixed internal address of a master or the proxy. These also get a public one, unless masters are private.
     pub address: Option<Ipv4Addr>,
     pub machine_type: String,
     /// `debian-12`, `ubuntu-22.04`, or the cloud's own name for an image.

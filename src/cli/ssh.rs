@@ -61,7 +61,8 @@ pub async fn on_machine(
     let unreachable =
         || Error::failed(format!("{} has no address, or no master runs to reach it through", machine.name));
     let address = machine.public_address.or(machine.address).ok_or_else(unreachable)?;
-    if machine.public_address.is_none() {
+    // With private masters this computer has a route to every machine.
+    if machine.public_address.is_none() && cluster.blueprint.profile.provider.has_public_masters() {
         let view = cluster.fleet.view().await?;
         let jump = view
             .machines

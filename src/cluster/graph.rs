@@ -127,7 +127,9 @@ fn bundle(blueprint: &Blueprint, group: &Group, inputs: &bundle::Inputs) -> Resu
     let is_replica =
         blueprint.plane(&group.partition).is_some_and(ControlPlane::is_replicated) && group.role.is_master();
     let named = [group.address.map(|_| group), blueprint.proxy().filter(|_| is_replica)];
-    needed.extend(named.into_iter().flatten().map(|group| provider::public_address_id(blueprint, group)));
+    if blueprint.profile.provider.has_public_masters() {
+        needed.extend(named.into_iter().flatten().map(|group| provider::public_address_id(blueprint, group)));
+    }
     Ok(resource.after(needed))
 }
 

@@ -71,8 +71,7 @@ pub async fn tenant(cluster: &Cluster, name: &str) -> Result<PathBuf> {
 
 fn url(cluster: &Cluster, (machine, port): (&str, u16)) -> Result<String> {
     let address = cluster
-        .provider
-        .public_address(machine)
+        .address_of(machine)
         .ok_or_else(|| Error::failed(format!("{machine} has no address yet")).hint("run `scaleout up`"))?;
     Ok(format!("https://{address}:{port}"))
 }

@@ -91,10 +91,26 @@ impl Cluster {
         self.client(servers, Credential::Pem(certificate + &key))
     }
 
+    /// Where this computer reaches a master or the proxy.
+    pub fn address_of(&self, machine: &str) -> Option<Ipv4Addr> {
+        if self.blueprint.profile.provider.has_public_masters() {
+            self.provider.public_address(machine)
+        } else {
+            self.blueprint.group(machine)?.address
+        }
+    }
+
     /// None while the machine is off: its address may then lead anywhere.
     pub fn url_of(&self, machine: &str, port: u16, machines: &[Machine]) -> Option<String> {
         let found = machines.iter().find(|found| found.name == machine && found.running)?;
-        Some(format!("https://{}:{port}", self.provider.public_address(machine).or(found.public_address)?))
+        // While masters become public, an address is reserved before its machine has it.
+        let was_private = self.state.previous.as_ref().is_some_and(|old| !old.profile.provider.has_public_masters());
+        let address = if was_private && found.public_address.is_none() {
+            found.address
+        } else {
+            self.address_of(machine).or(found.public_address)
+        };
+        Some(format!("https://{}:{port}", address?))
     }
 
     /// Speaks to the replicas themselves, so that scaleout does not depend on the proxy.
@@ -133,7 +149,8 @@ impl Cluster {
 }
 
 pub fn public_addresses(provider: &dyn Provider, blueprint: &Blueprint) -> PublicAddresses {
-    let fixed = blueprint.groups.iter().filter(|group| group.address.is_some());
+    let is_public = blueprint.profile.provider.has_public_masters();
+    let fixed = blueprint.groups.iter().filter(|group| is_public && group.address.is_some());
     fixed
         .filter_map(|group| Some((group.name.clone(), provider.public_address(&group.name)?)))
         .collect::<BTreeMap<String, Ipv4Addr>>()

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::fleet::View;
-use super::graph::{BOOT, BUNDLE, DRAIN, MANIFESTS, READY, STATE_FIELD};
+use super::graph::{ARTIFACT, BOOT, BUNDLE, DRAIN, MANIFESTS, READY, STATE_FIELD};
 use crate::blueprint::Blueprint;
 use crate::engine::{self, Action, Change, Resource};
 use crate::error::Result;
@@ -11,6 +11,7 @@ use crate::provider::RUNNING_FIELD;
 
 /// `view` is None when nothing waits for machines, and so nothing can be drained or rolled.
 pub fn order(mut changes: Vec<Change>, blueprint: &Blueprint, view: Option<&View>) -> Result<Vec<Change>> {
+    follow_new_addresses(&mut changes);
     follow_dependencies(&mut changes);
     if let Some(view) = view {
         new_partitions_first(&mut changes, blueprint);
@@ -34,6 +35,17 @@ fn add_edges(changes: &mut [Change], waits: impl Fn(&Change) -> bool, first: &[S
 
 fn is_bundle_update(change: &Change) -> bool {
     change.resource.kind == BUNDLE && change.action == Action::Update
+}
+
+/// Certificates name public addresses. One that is yet to be reserved is in no digest, so its bundles look unchanged.
+fn follow_new_addresses(changes: &mut [Change]) {
+    let is_new = |change: &Change| change.action == Action::Create && change.resource.kind != ARTIFACT;
+    let new: HashSet<String> = ids(changes, is_new).into_iter().collect();
+    for change in changes.iter_mut().filter(|change| change.resource.kind == BUNDLE && !change.is_pending()) {
+        if change.resource.depends_on.iter().any(|id| new.contains(id)) {
+            change.action = Action::Update;
+        }
+    }
 }
 
 /// A boot is awaited again whenever its bundle or its machines change.

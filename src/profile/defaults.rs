@@ -34,6 +34,11 @@ impl ProviderChoice {
         matches!(self.platform(), Platform::Local)
     }
 
+    /// Otherwise this computer reaches every machine by its internal address.
+    pub fn has_public_masters(&self) -> bool {
+        self.gce.as_ref().is_none_or(Gce::has_public_masters)
+    }
+
     pub fn has_existing_subnet(&self) -> bool {
         match self.platform() {
             Platform::Local => false,
@@ -46,6 +51,10 @@ impl ProviderChoice {
 impl Gce {
     pub fn region(&self) -> &str {
         self.zone.rsplit_once('-').map_or(&self.zone, |(region, _)| region)
+    }
+
+    pub fn has_public_masters(&self) -> bool {
+        self.public_masters.unwrap_or(true)
     }
 }
 

@@ -188,6 +188,11 @@ impl Rules<'_> {
 
     fn access(&mut self) {
         let profile = self.profile;
+        self.refuse(
+            profile.provider.gce.as_ref().is_some_and(|gce| gce.public_nodes && !gce.has_public_masters()),
+            "provider.gce.publicNodes",
+            "contradicts `publicMasters: false`, with which no machine has a public address; remove one of the two",
+        );
         for (index, key) in profile.ssh.public_keys.iter().enumerate() {
             let is_public = ["ssh-", "ecdsa-", "sk-"].iter().any(|kind| key.starts_with(kind)) && key.contains(" AAAA");
             self.refuse(

@@ -101,6 +101,12 @@ pub trait Provider: Driver {
         Ok(String::new())
     }
 
+    /// Why a healthy new machine may take a while to send its first report.
+    #[allow(dead_code)]
+    fn silence_hint(&self) -> Option<&'static str> {
+        None
+    }
+
     /// The program and arguments that enter a machine, where that is not SSH.
     fn enter(&self, _machine: &Machine) -> Option<Vec<String>> {
         None

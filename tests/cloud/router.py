@@ -23,6 +23,7 @@ class Router:
     def __init__(self, outside, mtu):
         self._namespace, self._mtu = Namespace(), mtu
         self._links, self._numbers, self._ruleset = {}, itertools.count(), None
+        self._outside, self._has_vpn = outside, False
         with self._namespace.entered(), open("/proc/sys/net/ipv4/ip_forward", "w") as forwarding:
             forwarding.write("1")
         self._namespace.ip(
@@ -39,6 +40,11 @@ class Router:
             f"route add {PUBLIC_RANGE} via {GUEST_HOST} dev cloud onlink src {OPERATOR}",
         )
         self.enforce([], [])
+
+    def open_vpn(self, cidr):
+        """Give the operator's computer a route to internal addresses. The rules still apply."""
+        self._outside.ip(f"route add {cidr} via {GUEST_HOST} dev cloud onlink src {OPERATOR}")
+        self._has_vpn = True
 
     def close(self):
         self._namespace.ip("link delete uplink")
@@ -92,7 +98,8 @@ class Router:
         self._namespace.ip(f"link delete {self._links.pop(vm.id)}")
 
     def enforce(self, vms, rules):
-        ruleset = _ruleset({vm.id: vm for vm in vms if vm.id in self._links}, self._links, rules)
+        plugged = {vm.id: vm for vm in vms if vm.id in self._links}
+        ruleset = _ruleset(plugged, self._links, rules, self._has_vpn)
         if ruleset != self._ruleset:
             self._namespace.run("nft", "-f", "-", text=ruleset)
             self._ruleset = ruleset
@@ -110,7 +117,7 @@ class Router:
         return re.findall(r"[\d.]+ \. [\d.]+ \. \d+", listed)
 
 
-def _ruleset(vms, links, rules):
+def _ruleset(vms, links, rules, has_vpn):
     drop, flow = "jump refuse", "{ ip saddr . ip daddr . th dport }"
     source_checks = [
         f'iifname "{links[vm.id]}" ip saddr != {_set(_addresses(vm))} {drop}'
@@ -123,7 +130,7 @@ def _ruleset(vms, links, rules):
         if vm.public_address
     ]
     admitted = [
-        f'iifname "uplink" ct status ! dnat {drop}',
+        "" if has_vpn else f'iifname "uplink" ct status ! dnat {drop}',
         "ct state established,related accept",
         *filter(None, (_admit(rule, vms) for rule in rules)),
         drop,

@@ -283,3 +283,50 @@ def test_a_plan_reads_as_often_for_a_large_cluster_as_for_a_small_one(cloud, new
         return sum(cloud.is_metered(call.request) for call in cloud.log[mark:])
 
     assert calls("small", 1) == calls("large", 5)
+
+
+def test_nodes_tell_the_guest_agent_to_leave_their_addresses_alone(cloud, operator):
+    operator.up()
+    assert [vm.metadata["disable-address-manager"] for vm in nodes(cloud)] == ["true"]
+
+
+def test_a_machine_sees_its_data_disk_grow(cloud, operator):
+    for size in (20, 30):
+        operator.edit({"tenantPartitions.master.dataDisk": f"{size}GB"}).up()
+        assert [vm.disk.size_gb for vm in cloud.vms() if vm.disk] == [size]
+
+
+def test_down_waits_until_deleted_accounts_are_no_longer_listed(cloud, operator):
+    operator.up()
+    cloud.accounts.listed_after_deletion = 3
+    operator.down()
+    # An account of the old cluster that was still listed would be in the new one's way.
+    operator.up()
+
+
+def test_down_does_not_claim_an_empty_listing_that_it_never_saw(cloud, operator):
+    operator.up()
+    cloud.accounts.listed_after_deletion, operator.env["SCALEOUT_RETRY_SECONDS"] = 600, "1"
+    assert "still listed: service-account/" in operator.down(status=1).stderr
+    assert names(cloud, "bucket")
+
+
+def test_another_quota_project_is_named_with_the_remedy(cloud, operator):
+    login = operator.folder / "login.json"
+    login.write_text(json.dumps(cloud.tokens.login_file() | {"quota_project_id": "elsewhere"}))
+    operator.env["GOOGLE_APPLICATION_CREDENTIALS"] = str(login)
+    said = operator.up(status=1).stderr
+    assert "elsewhere" in said and "application-default set-quota-project" in said
+
+
+@pytest.mark.parametrize(
+    "slow, awaited", [("network", "operation-"), ("instance", "the machines of perf-rp-1-default")]
+)
+def test_waits_follow_the_timeout(cloud, operator, slow, awaited):
+    cloud.scale, cloud.LATENCIES = 1, {slow: 600}
+    said = operator.up("--timeout", 2, status=1, timeout=60).stderr
+    assert f"gave up after 2 s waiting for {awaited}" in said
+    cloud.settle()
+    cloud.scale = 0
+    operator.up()
+    assert operator.pending() == {}

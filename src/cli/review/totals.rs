@@ -34,6 +34,7 @@ impl Totals {
             Platform::Gce(gce) => Some(gce.public_nodes),
             Platform::Aws(aws) => Some(aws.public_nodes),
         };
+        let public_masters = blueprint.profile.provider.has_public_masters();
         Self {
             machines: blueprint.groups.iter().map(|group| u64::from(group.count)).sum(),
             nodes: blueprint
@@ -48,7 +49,7 @@ impl Totals {
                 public_nodes
                     .map(|_| f64::from(group.boot_disk.size.0 + group.data_disk.as_ref().map_or(0, |disk| disk.size.0)))
             }),
-            public_addresses: sum(&|group| Some(f64::from(public_nodes? || group.address.is_some()))),
+            public_addresses: sum(&|group| Some(f64::from(public_nodes? || public_masters && group.address.is_some()))),
         }
     }
 

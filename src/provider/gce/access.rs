@@ -11,6 +11,8 @@ use crate::engine::{Live, OnChange, Resource};
 use crate::error::Result;
 
 pub const KIND: &str = "access";
+/// Until then a machine can neither fetch its bundle nor say so.
+pub const DELAY: &str = "a new cluster's access to its bucket takes Google about 2 minutes, and at times over 7";
 /// Starts the title of our conditions, which tells our bindings from those that people added.
 const TITLE: &str = "scaleout-";
 

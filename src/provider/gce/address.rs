@@ -3,11 +3,11 @@
 use google_cloud_compute_v1::model::Address;
 use google_cloud_compute_v1::model::address::AddressType;
 
-use super::api::{Api, OPERATION_LIMIT, change, read, remove, still_there};
+use super::api::{Api, change, read, remove, still_there};
 use super::site::{Design, Site, description, id, text};
 use super::subnet;
 use crate::blueprint::Group;
-use crate::engine::{Live, OnChange, Resource, poll};
+use crate::engine::{Live, OnChange, Resource};
 use crate::error::Result;
 
 pub const KIND: &str = "address";
@@ -23,7 +23,10 @@ pub fn internal_id(design: &Design, group: &Group) -> Option<String> {
 }
 
 pub fn wanted(design: &Design, group: &Group) -> Vec<Resource> {
-    let mut addresses = vec![design.marked(KIND, &group.name).field("assigned", true, OnChange::Update)];
+    let mut addresses = Vec::new();
+    if design.settings.has_public_masters() {
+        addresses.push(design.marked(KIND, &group.name).field("assigned", true, OnChange::Update));
+    }
     if let Some((existing, address)) = design.settings.subnet.as_ref().zip(group.address) {
         let mut internal = design.marked(KIND, &internal_name(&group.name));
         internal.spec["subnet"] = design.site.regional("subnetworks", existing).into();
@@ -55,7 +58,12 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
         body = body.set_address_type(AddressType::Internal).set_subnetwork(subnet);
         body = body.set_address(resource.value(INTERNAL_FIELD));
     }
-    change!(api, api.clients.addresses.insert().set_project(project).set_region(region).set_body(body.clone())).await?;
+    change!(
+        api,
+        &resource.name,
+        api.clients.addresses.insert().set_project(project).set_region(region).set_body(body.clone())
+    )
+    .await?;
     if subnet.is_none() { learn(api, &resource.name).await } else { Ok(()) }
 }
 
@@ -63,11 +71,10 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
 pub async fn learn(api: &Api, name: &str) -> Result<()> {
     let Site { project, region, .. } = &api.site;
     let request = || api.clients.addresses.get().set_project(project).set_region(region).set_address(name);
-    poll("its value", OPERATION_LIMIT, || async { Ok(remember(api, &still_there(read!(api, request()).await?)?)) })
-        .await
+    api.wait_for("its value", || async { Ok(remember(api, &still_there(read!(api, name, request()).await?)?)) }).await
 }
 
 pub async fn delete(api: &Api, name: &str) -> Result<()> {
     let Site { project, region, .. } = &api.site;
-    remove!(api, api.clients.addresses.delete().set_project(project).set_region(region).set_address(name)).await
+    remove!(api, name, api.clients.addresses.delete().set_project(project).set_region(region).set_address(name)).await
 }

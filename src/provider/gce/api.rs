@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use google_cloud_compute_v1::client;
@@ -16,30 +16,32 @@ use serde_json::Value;
 
 use super::login::Login;
 use super::refusal::Refusal;
-use super::site::{Site, text};
+use super::site::{Site, name_in, text};
+use super::trace::Label;
 use crate::engine::{poll, retry};
 use crate::error::{Context, Error, Result};
 
 /// Above the two minutes for which `wait` may block.
 const CALL_LIMIT: Duration = Duration::from_secs(150);
-pub const OPERATION_LIMIT: Duration = Duration::from_secs(30 * 60);
+/// For each wait, unless the user gives another.
+const WAIT_LIMIT: Duration = Duration::from_secs(30 * 60);
 
 pub type Answer<T> = std::result::Result<T, Refusal>;
 type Sent<T> = BoxFuture<'static, google_cloud_compute_v1::Result<T>>;
 /// Some items, and the token of the next page.
 type Page<T> = (Vec<T>, Option<String>);
 
-/// Sends a `get` request; None if there is no such resource.
+/// Sends a `get` request; None if there is no such resource. `$name` is what `--verbose` calls the resource.
 macro_rules! read {
-    ($api:expr, $request:expr) => {
-        $api.read(&|| Box::pin($request.send()))
+    ($api:expr, $name:expr, $request:expr) => {
+        $api.read(super::trace::Label::of(|| $request, $name), &|| Box::pin($request.send()))
     };
 }
 
 /// Sends a `list` request for each page.
 macro_rules! list {
     ($api:expr, $request:expr) => {
-        $api.list(&|token| {
+        $api.list(super::trace::Label::of(|| $request, &$api.site.project), &|token| {
             let request = $request.set_or_clear_page_token(token);
             Box::pin(async { request.send().await.map(|page| (page.items, page.next_page_token)) })
         })
@@ -48,15 +50,15 @@ macro_rules! list {
 
 /// Sends a request that starts an operation, and waits for the operation to end.
 macro_rules! change {
-    ($api:expr, $request:expr) => {
-        $api.change(&|id| Box::pin($request.set_request_id(id).send()))
+    ($api:expr, $name:expr, $request:expr) => {
+        $api.change(super::trace::Label::of(|| $request, $name), &|id| Box::pin($request.set_request_id(id).send()))
     };
 }
 
 /// As `change`, and content if the resource is already gone.
 macro_rules! remove {
-    ($api:expr, $request:expr) => {
-        $api.remove(&|id| Box::pin($request.set_request_id(id).send()))
+    ($api:expr, $name:expr, $request:expr) => {
+        $api.remove(super::trace::Label::of(|| $request, $name), &|id| Box::pin($request.set_request_id(id).send()))
     };
 }
 
@@ -101,6 +103,7 @@ pub struct Api {
     /// Held while a subnet's list of ranges is read and written back.
     pub subnet_edit: tokio::sync::Mutex<()>,
     http: reqwest::Client,
+    wait_limit: Duration,
     public_addresses: Mutex<HashMap<String, Ipv4Addr>>,
 }
 
@@ -113,7 +116,7 @@ pub fn endpoint(service: &str) -> String {
 }
 
 impl Api {
-    pub async fn new(site: Site) -> Result<Self> {
+    pub async fn new(site: Site, timeout: Option<Duration>) -> Result<Self> {
         let login = Login::default();
         Ok(Self {
             site,
@@ -121,6 +124,7 @@ impl Api {
             login,
             subnet_edit: Default::default(),
             http: reqwest::Client::builder().timeout(CALL_LIMIT).build().context("cannot set up an HTTP client")?,
+            wait_limit: timeout.unwrap_or(WAIT_LIMIT),
             public_addresses: Default::default(),
         })
     }
@@ -131,7 +135,17 @@ impl Api {
     }
 
     /// Sends a request until it gets an answer that sending it again would not change.
-    async fn send<'a, T: Send>(&'a self, request: &(dyn Fn() -> BoxFuture<'a, Answer<T>> + Sync)) -> Result<Answer<T>> {
+    async fn send<'a, T: Send>(
+        &'a self,
+        label: Label<'_>,
+        request: &(dyn Fn() -> BoxFuture<'a, Answer<T>> + Sync),
+    ) -> Result<Answer<T>> {
+        let request = || async {
+            let started = Instant::now();
+            let answer = request().await;
+            label.trace(answer.as_ref().err(), started);
+            answer
+        };
         let attempt = || -> BoxFuture<Result<Answer<T>>> {
             Box::pin(async {
                 let session = self.login.session_number();
@@ -151,25 +165,34 @@ impl Api {
         retry(attempt).await
     }
 
-    pub async fn call<T: Send + 'static>(&self, request: &(dyn Fn() -> Sent<T> + Sync)) -> Result<Answer<T>> {
-        self.send(&|| {
+    pub async fn call<T: Send + 'static>(
+        &self,
+        label: Label<'_>,
+        request: &(dyn Fn() -> Sent<T> + Sync),
+    ) -> Result<Answer<T>> {
+        self.send(label, &|| {
             let sent = request();
             Box::pin(async { sent.await.map_err(Refusal::of_client) })
         })
         .await
     }
 
-    pub async fn read<T: Send + 'static>(&self, request: &(dyn Fn() -> Sent<T> + Sync)) -> Result<Option<T>> {
-        present(self.call(request).await?)
+    pub async fn read<T: Send + 'static>(
+        &self,
+        label: Label<'_>,
+        request: &(dyn Fn() -> Sent<T> + Sync),
+    ) -> Result<Option<T>> {
+        present(self.call(label, request).await?)
     }
 
     pub async fn list<T: Send + 'static>(
         &self,
+        label: Label<'_>,
         request: &(dyn Fn(Option<String>) -> Sent<Page<T>> + Sync),
     ) -> Result<Vec<T>> {
         let (mut all, mut token) = (Vec::new(), None);
         loop {
-            let (items, next) = self.call(&|| request(token.clone())).await??;
+            let (items, next) = self.call(label, &|| request(token.clone())).await??;
             all.extend(items);
             token = next.filter(|token| !token.is_empty());
             if token.is_none() {
@@ -178,12 +201,12 @@ impl Api {
         }
     }
 
-    pub async fn change(&self, request: &(dyn Fn(String) -> Sent<Operation> + Sync)) -> Result<()> {
-        Ok(self.operate(request).await??)
+    pub async fn change(&self, label: Label<'_>, request: &(dyn Fn(String) -> Sent<Operation> + Sync)) -> Result<()> {
+        Ok(self.operate(label, request).await??)
     }
 
-    pub async fn remove(&self, request: &(dyn Fn(String) -> Sent<Operation> + Sync)) -> Result<()> {
-        match self.operate(request).await? {
+    pub async fn remove(&self, label: Label<'_>, request: &(dyn Fn(String) -> Sent<Operation> + Sync)) -> Result<()> {
+        match self.operate(label, request).await? {
             Err(refusal) if refusal.is_blocked_by_stranger(&self.site.cluster) => {
                 Err(Error::failed(Error::from(refusal)).hint("that is not the cluster's own; remove it and try again"))
             }
@@ -192,9 +215,13 @@ impl Api {
     }
 
     /// With one request ID for all sendings, a lost reply leads back to the same operation.
-    async fn operate(&self, request: &(dyn Fn(String) -> Sent<Operation> + Sync)) -> Result<Answer<()>> {
+    async fn operate(
+        &self,
+        label: Label<'_>,
+        request: &(dyn Fn(String) -> Sent<Operation> + Sync),
+    ) -> Result<Answer<()>> {
         let id = uuid::Uuid::new_v4().to_string();
-        match self.call(&|| request(id.clone())).await? {
+        match self.call(label, &|| request(id.clone())).await? {
             Ok(operation) => self.finish(operation).await,
             Err(refusal) => Ok(Err(refusal)),
         }
@@ -202,11 +229,28 @@ impl Api {
 
     pub async fn finish(&self, mut operation: Operation) -> Result<Answer<()>> {
         let is_done = |operation: &Operation| operation.status == Some(operation::Status::Done);
+        let started = Instant::now();
         if !is_done(&operation) {
-            let ask = || async { Ok(Some(self.call(&|| self.wait(&operation)).await??).filter(is_done)) };
-            operation = poll(text(&operation.name), OPERATION_LIMIT, ask).await?;
+            let label = Label { method: "operations.Wait", resource: name_in(&operation.target_link) };
+            let ask = || async { Ok(Some(self.call(label, &|| self.wait(&operation)).await??).filter(is_done)) };
+            operation = self.wait_for(text(&operation.name), ask).await?;
         }
-        Ok(Refusal::of_operation(&operation).map_or(Ok(()), Err))
+        let refusal = Refusal::of_operation(&operation);
+        let method = format!("operation {}", text(&operation.operation_type));
+        Label { method: &method, resource: name_in(&operation.target_link) }.trace(refusal.as_ref(), started);
+        Ok(refusal.map_or(Ok(()), Err))
+    }
+
+    /// Asks until there is an answer. The limit also cuts a question short, as GCE may hold one for two minutes.
+    pub async fn wait_for<T, F>(&self, what: &str, ask: impl FnMut() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<Option<T>>>,
+    {
+        let limit = self.wait_limit;
+        tokio::time::timeout(limit, poll(what, limit, ask)).await.unwrap_or_else(|_| {
+            Err(Error::failed(format!("gave up after {} s waiting for {what}", limit.as_secs()))
+                .hint("GCE may still finish it; run the command again to continue"))
+        })
     }
 
     /// An operation is known only in its own scope.
@@ -225,7 +269,8 @@ impl Api {
 
     /// A call in plain JSON, for what the Compute client does not cover.
     pub async fn rest(&self, method: Method, url: &str, body: Option<&Value>) -> Result<Answer<Value>> {
-        self.send(&|| Box::pin(self.rest_once(method.clone(), url, body))).await
+        let label = Label { method: method.as_str(), resource: url.split('?').next().unwrap_or_default() };
+        self.send(label, &|| Box::pin(self.rest_once(method.clone(), url, body))).await
     }
 
     async fn rest_once(&self, method: Method, url: &str, body: Option<&Value>) -> Answer<Value> {

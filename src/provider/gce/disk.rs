@@ -60,28 +60,30 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
         .set_size_gb(wanted.size)
         .set_type(api.site.zonal("diskTypes", resource.value("type")))
         .set_labels(wanted.labels);
-    change!(api, api.clients.disks.insert().set_project(project).set_zone(zone).set_body(body.clone())).await
+    change!(api, &resource.name, api.clients.disks.insert().set_project(project).set_zone(zone).set_body(body.clone()))
+        .await
 }
 
 pub async fn update(api: &Api, resource: &Resource) -> Result<()> {
     let (Site { project, zone, .. }, disks, name) = (&api.site, &api.clients.disks, &resource.name);
     let wanted: Spec = spec(resource)?;
-    let disk = still_there(read!(api, disks.get().set_project(project).set_zone(zone).set_disk(name)).await?)?;
+    let disk = still_there(read!(api, name, disks.get().set_project(project).set_zone(zone).set_disk(name)).await?)?;
     if disk.size_gb < Some(wanted.size) {
         let body = DisksResizeRequest::new().set_size_gb(wanted.size);
-        change!(api, disks.resize().set_project(project).set_zone(zone).set_disk(name).set_body(body.clone())).await?;
+        change!(api, name, disks.resize().set_project(project).set_zone(zone).set_disk(name).set_body(body.clone()))
+            .await?;
     }
     if shown_labels(&disk.labels) != resource.value("labels") {
         let body = ZoneSetLabelsRequest::new()
             .set_labels(wanted.labels)
             .set_or_clear_label_fingerprint(disk.label_fingerprint);
         let request = || disks.set_labels().set_project(project).set_zone(zone).set_resource(name);
-        change!(api, request().set_body(body.clone())).await?;
+        change!(api, name, request().set_body(body.clone())).await?;
     }
     Ok(())
 }
 
 pub async fn delete(api: &Api, name: &str) -> Result<()> {
     let Site { project, zone, .. } = &api.site;
-    remove!(api, api.clients.disks.delete().set_project(project).set_zone(zone).set_disk(name)).await
+    remove!(api, name, api.clients.disks.delete().set_project(project).set_zone(zone).set_disk(name)).await
 }

@@ -53,16 +53,20 @@ fn body(site: &Site, resource: &Resource) -> Firewall {
 }
 
 pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
-    change!(api, api.clients.firewalls.insert().set_project(&api.site.project).set_body(body(&api.site, resource)))
-        .await
+    change!(
+        api,
+        &resource.name,
+        api.clients.firewalls.insert().set_project(&api.site.project).set_body(body(&api.site, resource))
+    )
+    .await
 }
 
 /// Replaces the whole rule, so that whatever somebody added to it goes.
 pub async fn update(api: &Api, resource: &Resource) -> Result<()> {
     let request = || api.clients.firewalls.update().set_project(&api.site.project).set_firewall(&resource.name);
-    change!(api, request().set_body(body(&api.site, resource))).await
+    change!(api, &resource.name, request().set_body(body(&api.site, resource))).await
 }
 
 pub async fn delete(api: &Api, name: &str) -> Result<()> {
-    remove!(api, api.clients.firewalls.delete().set_project(&api.site.project).set_firewall(name)).await
+    remove!(api, name, api.clients.firewalls.delete().set_project(&api.site.project).set_firewall(name)).await
 }

@@ -119,7 +119,7 @@ pub async fn converge(api: &Api, resource: &Resource, live: Option<&Live>) -> Re
         match size {
             _ if share == 0 && *name != resource.name => return delete_part(api, name).await,
             None => create_part(api, resource, name, share).await?,
-            Some(size) if size != share => change!(api, about!(api, resize, *name).set_size(share)).await?,
+            Some(size) if size != share => change!(api, name, about!(api, resize, *name).set_size(share)).await?,
             Some(_) => {}
         }
         members::settle(api, name, started).await
@@ -129,7 +129,7 @@ pub async fn converge(api: &Api, resource: &Resource, live: Option<&Live>) -> Re
 
 /// Brings an existing part to the wanted template with every member running, and returns its size.
 async fn mend(api: &Api, resource: &Resource, name: &str) -> Result<Option<i32>> {
-    let Some(part) = read!(api, about!(api, get, name)).await? else { return Ok(None) };
+    let Some(part) = read!(api, name, about!(api, get, name)).await? else { return Ok(None) };
     if text(&part.description) != description(resource) {
         return Err(Error::failed(format!("the managed instance group {name} does not belong to this pool"))
             .hint("remove it, or give the pool another name"));
@@ -137,10 +137,10 @@ async fn mend(api: &Api, resource: &Resource, name: &str) -> Result<Option<i32>>
     if name_in(&part.instance_template) != resource.value("template") {
         let link = api.site.global("instanceTemplates", resource.value("template"));
         let body = InstanceGroupManagersSetInstanceTemplateRequest::new().set_instance_template(link);
-        change!(api, about!(api, set_instance_template, name).set_body(body.clone())).await?;
+        change!(api, name, about!(api, set_instance_template, name).set_body(body.clone())).await?;
     }
     members::revive(api, name).await?;
-    Ok(Some(size(&still_there(read!(api, about!(api, get, name)).await?)?)))
+    Ok(Some(size(&still_there(read!(api, name, about!(api, get, name)).await?)?)))
 }
 
 async fn create_part(api: &Api, resource: &Resource, name: &str, size: i32) -> Result<()> {
@@ -159,11 +159,11 @@ async fn create_part(api: &Api, resource: &Resource, name: &str, size: i32) -> R
         .set_instance_template(api.site.global("instanceTemplates", resource.value("template")))
         .set_target_size(size)
         .set_update_policy(policy);
-    change!(api, api.clients.groups.insert().set_project(project).set_zone(zone).set_body(body.clone())).await
+    change!(api, name, api.clients.groups.insert().set_project(project).set_zone(zone).set_body(body.clone())).await
 }
 
 async fn delete_part(api: &Api, name: &str) -> Result<()> {
-    remove!(api, about!(api, delete, name)).await
+    remove!(api, name, about!(api, delete, name)).await
 }
 
 pub async fn delete(api: &Api, live: &Live) -> Result<()> {

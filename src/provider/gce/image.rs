@@ -23,13 +23,13 @@ pub async fn find(api: &Api, image: &str) -> Result<Option<Image>> {
     let images = &api.clients.images;
     match path(image).split('/').collect::<Vec<_>>()[..] {
         ["projects", project, "global", "images", "family", family] => {
-            read!(api, images.get_from_family().set_project(project).set_family(family)).await
+            read!(api, image, images.get_from_family().set_project(project).set_family(family)).await
         }
         ["projects", project, "global", "images", name] => {
-            read!(api, images.get().set_project(project).set_image(name)).await
+            read!(api, image, images.get().set_project(project).set_image(name)).await
         }
         [name] if crate::profile::is_label(name) => {
-            read!(api, images.get().set_project(&api.site.project).set_image(name)).await
+            read!(api, image, images.get().set_project(&api.site.project).set_image(name)).await
         }
         _ => Ok(None),
     }

@@ -7,7 +7,7 @@ use google_cloud_compute_v1::model::{AttachedDisk, Disk, Instance, InstancesSetL
 use serde_json::json;
 
 use super::api::{Api, change, read, remove, still_there};
-use super::shape::{BOOT_SCRIPT_KEY, Shape, is_spot, metadata_value};
+use super::shape::{BOOT_SCRIPT_KEY, Shape, has_secure_boot, is_spot, metadata_value};
 use super::site::{Design, Site, id, name_in, path_in, shown_labels, spec, text};
 use super::{account, address, disk, pod_range, subnet};
 use crate::blueprint::{Group, Role};
@@ -35,7 +35,7 @@ pub fn wanted(design: &Design, group: &Group, shape: &Shape) -> Resource {
         .field(COUNT_FIELD, 1, Update)
         .field(RUNNING_FIELD, true, Update)
         .after(shape.needs(design, group))
-        .after([id(address::KIND, &group.name)])
+        .after(shape.public.then(|| id(address::KIND, &group.name)))
         .after(address::internal_id(design, group))
 }
 
@@ -59,6 +59,13 @@ pub fn found(api: &Api, instance: &Instance, disks: &HashMap<&str, &Disk>) -> Li
     let data_disk = instance.disks.iter().find(|attached| text(&attached.device_name) == disk::DEVICE_NAME);
     let data_disk = data_disk.map_or("none", |attached| name_in(&attached.source));
     let reserved = api.known_addresses().get(&live.name).copied();
+    let public = if instance.network_interfaces.iter().all(|interface| interface.access_configs.is_empty()) {
+        "false"
+    } else if reserved.is_some() && reserved == public_address(instance) {
+        "true"
+    } else {
+        "another address"
+    };
     let mut tags = instance.tags.iter().flat_map(|tags| &tags.items);
     let tagged = tags.any(|tag| Role::ALL.iter().any(|role| *tag == site.tag(*role)));
     live.group = site.mark(text(&instance.description)).and_then(|mark| mark.group);
@@ -81,7 +88,8 @@ pub fn found(api: &Api, instance: &Instance, disks: &HashMap<&str, &Disk>) -> Li
     }
     live.field("machineType", name_in(&instance.machine_type))
         .field("spot", is_spot(&instance.scheduling))
-        .field("public", reserved.is_some() && reserved == public_address(instance))
+        .field("public", public)
+        .field("secureBoot", has_secure_boot(&instance.shielded_instance_config))
         .field("subnet", subnet)
         .field(DATA_DISK_FIELD, data_disk)
         .field("labels", shown_labels(&instance.labels))
@@ -95,7 +103,9 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
     let site @ Site { project, zone, .. } = &api.site;
     let shape: Shape = spec(resource)?;
     let reserved = api.known_addresses().get(&resource.name).copied();
-    let reserved = reserved.ok_or_else(|| Error::failed("its public address has not been reserved"))?;
+    if shape.public && reserved.is_none() {
+        return Err(Error::failed("its public address has not been reserved"));
+    }
     let data_disk = resource.fields.get(DATA_DISK_FIELD).map(|name| {
         let attached = AttachedDisk::new().set_source(site.zonal("disks", &name.value));
         attached.set_device_name(disk::DEVICE_NAME).set_auto_delete(false)
@@ -106,11 +116,17 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
         .set_labels(&shape.labels)
         .set_machine_type(site.zonal("machineTypes", &shape.machine_type))
         .set_disks([shape.boot_disk(&site.zonal("diskTypes", &shape.boot_disk_type))].into_iter().chain(data_disk))
-        .set_network_interfaces([shape.interface(site, Some(reserved))])
+        .set_network_interfaces([shape.interface(site, reserved)])
         .set_metadata(shape.metadata())
         .set_tags(shape.tags())
+        .set_or_clear_shielded_instance_config(shape.shielding())
         .set_service_accounts([shape.identity()]);
-    change!(api, api.clients.instances.insert().set_project(project).set_zone(zone).set_body(body.clone())).await
+    change!(
+        api,
+        &resource.name,
+        api.clients.instances.insert().set_project(project).set_zone(zone).set_body(body.clone())
+    )
+    .await
 }
 
 /// A request about one instance.
@@ -119,15 +135,16 @@ macro_rules! about {
         $api.clients.instances.$verb().set_project(&$api.site.project).set_zone(&$api.site.zone).set_instance($name)
     };
 }
+pub(super) use about;
 
 /// Nothing here restarts a running machine.
 pub async fn update(api: &Api, resource: &Resource) -> Result<()> {
     let (name, shape): (_, Shape) = (&resource.name, spec(resource)?);
-    let instance = still_there(read!(api, about!(api, get, name)).await?)?;
+    let instance = still_there(read!(api, name, about!(api, get, name)).await?)?;
     if shown_labels(&instance.labels) != resource.value("labels") {
         let body = InstancesSetLabelsRequest::new().set_labels(&shape.labels);
         let body = body.set_or_clear_label_fingerprint(instance.label_fingerprint.clone());
-        change!(api, about!(api, set_labels, name).set_body(body.clone())).await?;
+        change!(api, name, about!(api, set_labels, name).set_body(body.clone())).await?;
     }
     if boot_script_digest(&instance) != resource.value("bootScript") {
         let mut body = instance.metadata.clone().unwrap_or_default();
@@ -135,20 +152,24 @@ pub async fn update(api: &Api, resource: &Resource) -> Result<()> {
         body.items.retain(|item| ours.iter().all(|own| own.key != item.key));
         body.items.extend(ours);
         body.kind = None;
-        change!(api, about!(api, set_metadata, name).set_body(body.clone())).await?;
+        change!(api, name, about!(api, set_metadata, name).set_body(body.clone())).await?;
     }
     let mut tags = instance.tags.clone().unwrap_or_default();
     if !tags.items.contains(&shape.tag) {
         tags.items.push(shape.tag);
-        change!(api, about!(api, set_tags, name).set_body(tags.clone())).await?;
+        change!(api, name, about!(api, set_tags, name).set_body(tags.clone())).await?;
     }
     if is_running(&instance) { Ok(()) } else { set_running(api, name, true).await }
 }
 
 pub async fn set_running(api: &Api, name: &str, running: bool) -> Result<()> {
-    if running { change!(api, about!(api, start, name)).await } else { change!(api, about!(api, stop, name)).await }
+    if running {
+        change!(api, name, about!(api, start, name)).await
+    } else {
+        change!(api, name, about!(api, stop, name)).await
+    }
 }
 
 pub async fn delete(api: &Api, name: &str) -> Result<()> {
-    remove!(api, about!(api, delete, name)).await
+    remove!(api, name, about!(api, delete, name)).await
 }

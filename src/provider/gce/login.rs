@@ -12,6 +12,9 @@ use object_store::gcp::GcpCredential;
 use crate::error::with_causes;
 
 pub const REMEDY: &str = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS";
+/// Google checks a user's calls against the login's quota project, which need not be the cluster's.
+pub const QUOTA_PROJECT_REMEDY: &str = "if that is another project, run `gcloud auth application-default \
+    set-quota-project` with the cluster's; otherwise enable the APIs and get the roles that docs/gce.md lists";
 
 #[derive(Clone, Debug, Default)]
 pub struct Login {

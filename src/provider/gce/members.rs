@@ -11,10 +11,10 @@ use google_cloud_compute_v1::model::{
     InstanceGroupManagersStopInstancesRequest, ManagedInstance,
 };
 
-use super::api::{Api, OPERATION_LIMIT, change};
+use super::api::{Api, change};
 use super::refusal::Refusal;
 use super::site::{name_in, text};
-use crate::engine::poll;
+use super::trace::Label;
 use crate::error::Result;
 
 /// A request about one managed group.
@@ -28,7 +28,8 @@ pub(super) use about;
 
 /// Groups of our size answer in one page.
 async fn list(api: &Api, group: &str) -> Result<Vec<ManagedInstance>> {
-    Ok(api.call(&|| Box::pin(about!(api, list_managed_instances, group).send())).await??.managed_instances)
+    let request = || about!(api, list_managed_instances, group);
+    Ok(api.call(Label::of(request, group), &|| Box::pin(request().send())).await??.managed_instances)
 }
 
 fn is_idle(member: &ManagedInstance) -> bool {
@@ -66,7 +67,7 @@ pub async fn settle(api: &Api, group: &str, started: Instant) -> Result<()> {
         }
         Ok(outcome)
     };
-    Ok(poll(&format!("the machines of {group}"), OPERATION_LIMIT, ask).await??)
+    Ok(api.wait_for(&format!("the machines of {group}"), ask).await??)
 }
 
 /// Starts stopped members, and gives up those that could not be made: their error may be long out of date,
@@ -105,7 +106,7 @@ async fn start(api: &Api, group: &str, links: Vec<String>) -> Result<()> {
         return Ok(());
     }
     let body = InstanceGroupManagersStartInstancesRequest::new().set_instances(links);
-    change!(api, about!(api, start_instances, group).set_body(body.clone())).await
+    change!(api, group, about!(api, start_instances, group).set_body(body.clone())).await
 }
 
 async fn stop(api: &Api, group: &str, links: Vec<String>) -> Result<()> {
@@ -113,7 +114,7 @@ async fn stop(api: &Api, group: &str, links: Vec<String>) -> Result<()> {
         return Ok(());
     }
     let body = InstanceGroupManagersStopInstancesRequest::new().set_instances(links);
-    change!(api, about!(api, stop_instances, group).set_body(body.clone())).await
+    change!(api, group, about!(api, stop_instances, group).set_body(body.clone())).await
 }
 
 async fn delete(api: &Api, group: &str, links: Vec<String>) -> Result<()> {
@@ -121,5 +122,5 @@ async fn delete(api: &Api, group: &str, links: Vec<String>) -> Result<()> {
         return Ok(());
     }
     let body = InstanceGroupManagersDeleteInstancesRequest::new().set_instances(links);
-    change!(api, about!(api, delete_instances, group).set_body(body.clone())).await
+    change!(api, group, about!(api, delete_instances, group).set_body(body.clone())).await
 }

@@ -5,6 +5,7 @@ mod account;
 mod address;
 mod api;
 mod bucket;
+mod console;
 mod disk;
 mod firewall;
 mod group;
@@ -15,6 +16,7 @@ mod machines;
 mod members;
 mod network;
 mod pod_range;
+mod policy;
 mod preflight;
 mod quota;
 mod refusal;
@@ -25,9 +27,11 @@ mod site;
 mod subnet;
 mod survey;
 mod template;
+mod trace;
 
 use std::collections::HashSet;
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::json;
@@ -94,12 +98,8 @@ pub fn boot_fragment(_: &Gce, store_name: &str) -> Result<String> {
     crate::template::render(include_str!("../../../templates/boot/gce.sh"), &json!({"bucket": store_name}))
 }
 
-pub async fn connect(
-    settings: &Gce,
-    cluster_name: &str,
-    _timeout: Option<std::time::Duration>,
-) -> Result<Box<dyn Provider>> {
-    Ok(Box::new(Api::new(Site::new(settings, cluster_name)).await?))
+pub async fn connect(settings: &Gce, cluster_name: &str, timeout: Option<Duration>) -> Result<Box<dyn Provider>> {
+    Ok(Box::new(Api::new(Site::new(settings, cluster_name), timeout).await?))
 }
 
 fn unsupported(verb: &str, kind: &str) -> Error {
@@ -209,5 +209,13 @@ impl Provider for Api {
 
     async fn remove_machines(&self, machines: &[Machine]) -> Result<()> {
         machines::remove(self, machines).await
+    }
+
+    async fn console(&self, machine: &Machine) -> Result<String> {
+        console::tail(self, machine).await
+    }
+
+    fn silence_hint(&self) -> Option<&'static str> {
+        Some(access::DELAY)
     }
 }

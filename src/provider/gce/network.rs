@@ -51,9 +51,10 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
         .set_description(description(resource))
         .set_auto_create_subnetworks(false)
         .set_mtu(resource.value("mtu").parse::<i32>().context("the MTU")?);
-    change!(api, api.clients.networks.insert().set_project(&api.site.project).set_body(body.clone())).await
+    change!(api, &resource.name, api.clients.networks.insert().set_project(&api.site.project).set_body(body.clone()))
+        .await
 }
 
 pub async fn delete(api: &Api, name: &str) -> Result<()> {
-    remove!(api, api.clients.networks.delete().set_project(&api.site.project).set_network(name)).await
+    remove!(api, name, api.clients.networks.delete().set_project(&api.site.project).set_network(name)).await
 }

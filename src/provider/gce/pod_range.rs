@@ -75,5 +75,5 @@ async fn set(api: &Api, subnet: &str, range_name: &Value, pods: Option<&str>) ->
     let url = format!("{url}?requestId={}", uuid::Uuid::new_v4());
     let started = api.rest(Method::PATCH, &url, Some(&patch)).await??;
     let operation = Operation::new().set_or_clear_name(started["name"].as_str()).set_region(&api.site.region);
-    Ok(api.finish(operation).await??)
+    Ok(api.finish(operation.set_target_link(subnet)).await??)
 }

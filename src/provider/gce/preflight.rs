@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::FutureExt;
 use futures::future::try_join_all;
-use google_cloud_compute_v1::model::{Image, Subnetwork, image as images, zone};
+use google_cloud_compute_v1::model::{Image, Subnetwork, guest_os_feature, image as images, zone};
 use ipnet::Ipv4Net;
 use reqwest::Method;
 
@@ -23,11 +23,12 @@ pub async fn problems(api: &Api, blueprint: &Blueprint, changes: &[Change]) -> R
     let new: Vec<(&Group, &str)> = (changes.iter().filter(is_new).map(|change| &change.resource))
         .filter_map(|resource| Some((blueprint.group(resource.group.as_ref()?)?, resource.value("image"))))
         .collect();
+    let secure_boot = blueprint.profile.provider.gce.as_ref().is_some_and(|settings| settings.secure_boot);
     let (zone, (cpus, types), disks, images, network, quotas) = futures::try_join!(
         zone_problem(api).boxed(),
         machine_types(api, changes).boxed(),
         disk_problems(api, &new).boxed(),
-        image_problems(api, &new).boxed(),
+        image_problems(api, &new, secure_boot).boxed(),
         network_problems(api, blueprint, changes).boxed(),
         quota::read_all(api).boxed(),
     )?;
@@ -37,7 +38,7 @@ pub async fn problems(api: &Api, blueprint: &Blueprint, changes: &[Change]) -> R
 
 async fn zone_problem(api: &Api) -> Result<Option<String>> {
     let Site { project, zone, .. } = &api.site;
-    Ok(match read!(api, api.clients.zones.get().set_project(project).set_zone(zone)).await? {
+    Ok(match read!(api, zone, api.clients.zones.get().set_project(project).set_zone(zone)).await? {
         None => Some(format!("project {project} has no zone {zone}; `gcloud compute zones list` shows those it has")),
         Some(found) if found.status == Some(zone::Status::Down) => Some(format!("zone {zone} is down; choose another")),
         Some(_) => None,
@@ -54,7 +55,7 @@ async fn machine_types(api: &Api, changes: &[Change]) -> Result<(BTreeMap<String
     names.remove("");
     let lookups = names.iter().map(|name| async move {
         let request = || api.clients.machine_types.get().set_project(project).set_zone(zone).set_machine_type(*name);
-        if crate::profile::is_label(name) { read!(api, request()).await } else { Ok(None) }
+        if crate::profile::is_label(name) { read!(api, name, request()).await } else { Ok(None) }
     });
     let (mut cpus, mut problems) = (BTreeMap::new(), Vec::new());
     for (name, found) in names.iter().zip(try_join_all(lookups).await?) {
@@ -88,13 +89,19 @@ async fn disk_problems(api: &Api, groups: &[(&Group, &str)]) -> Result<Vec<Strin
     Ok(problems)
 }
 
-async fn image_problems(api: &Api, groups: &[(&Group, &str)]) -> Result<Vec<String>> {
+async fn image_problems(api: &Api, groups: &[(&Group, &str)], secure_boot: bool) -> Result<Vec<String>> {
     let names: BTreeSet<&str> = groups.iter().map(|(_, image)| *image).collect();
     let found = try_join_all(names.iter().map(|name| image::find(api, name))).await?;
     let problem = |(name, found): (&&str, Option<Image>)| {
         let Some(found) = found else { return Some(image::missing(name)) };
         if found.architecture == Some(images::Architecture::Arm64) {
             return Some(format!("the image {name} is for ARM, and releases are for x86-64; choose another"));
+        }
+        let uefi = Some(guest_os_feature::Type::UefiCompatible);
+        if secure_boot && found.guest_os_features.iter().all(|feature| feature.r#type != uefi) {
+            return Some(format!(
+                "the image {name} is not UEFI_COMPATIBLE; choose another, or turn provider.gce.secureBoot off"
+            ));
         }
         let needed = found.disk_size_gb.unwrap_or(0);
         let size = groups.iter().filter(|(_, image)| image == name).map(|(group, _)| group.boot_disk.size.0).min()?;
@@ -109,7 +116,7 @@ async fn network_problems(api: &Api, blueprint: &Blueprint, changes: &[Change]) 
     let Site { project, region, .. } = &api.site;
     let Some(settings) = &blueprint.profile.provider.gce else { return Ok(Vec::new()) };
     let Some(name) = &settings.network else { return Ok(Vec::new()) };
-    let Some(found) = read!(api, api.clients.networks.get().set_project(project).set_network(name)).await? else {
+    let Some(found) = read!(api, name, api.clients.networks.get().set_project(project).set_network(name)).await? else {
         return Ok(vec![format!("project {project} has no network {name}; correct or remove provider.gce.network")]);
     };
     let (mut subnets, mut routers) = futures::try_join!(survey::subnets(api).boxed(), survey::routers(api).boxed())?;
@@ -127,8 +134,9 @@ async fn network_problems(api: &Api, blueprint: &Blueprint, changes: &[Change]) 
         }
     }
     if !settings.public_nodes && !routers.iter().any(|each| router::translates(each, settings.subnet.as_deref())) {
+        let remedy = if settings.has_public_masters() { "add one, or set provider.gce.publicNodes" } else { "add one" };
         problems.push(format!(
-            "network {name} has no Cloud NAT in {region} for the nodes, which install packages; add one, or set provider.gce.publicNodes"
+            "network {name} has no Cloud NAT in {region} for the private machines, which install packages; {remedy}"
         ));
     }
     if blueprint.profile.is_mizar() && network::mtu(&found) < network::MIZAR_MTU {

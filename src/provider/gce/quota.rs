@@ -18,8 +18,8 @@ pub type Quotas = BTreeMap<String, Quota>;
 pub async fn read_all(api: &Api) -> Result<Quotas> {
     let Site { project, region, .. } = &api.site;
     let (global, regional) = futures::try_join!(
-        async { read!(api, api.clients.projects.get().set_project(project)).await }.boxed(),
-        async { read!(api, api.clients.regions.get().set_project(project).set_region(region)).await }.boxed(),
+        async { read!(api, project, api.clients.projects.get().set_project(project)).await }.boxed(),
+        async { read!(api, region, api.clients.regions.get().set_project(project).set_region(region)).await }.boxed(),
     )?;
     // A project lists its global addresses under the same metrics as a region lists the ones that we use.
     let all = global.into_iter().flat_map(|it| it.quotas).chain(regional.into_iter().flat_map(|it| it.quotas));

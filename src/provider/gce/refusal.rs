@@ -4,8 +4,8 @@ use google_cloud_auth::errors::CredentialsError;
 use google_cloud_compute_v1::model::Operation;
 use serde_json::Value;
 
-use super::login;
 use super::site::text;
+use super::{login, policy};
 use crate::error::{Error, with_causes};
 
 /// In place of a status, for calls that got no answer.
@@ -71,6 +71,12 @@ impl Refusal {
         Some(Self::new(status, errors.first().map_or("", |error| text(&error.code)), &messages.join("; ")))
     }
 
+    /// Without the message, which may quote what was sent.
+    pub fn summary(&self) -> String {
+        let status = if self.status == UNANSWERED { "no answer".into() } else { self.status.to_string() };
+        format!("{status} {}", self.reason).trim_end().into()
+    }
+
     pub fn is_absent(&self) -> bool {
         self.status == 404
     }
@@ -96,6 +102,9 @@ impl Refusal {
 
     /// Whether the step may succeed when it starts afresh.
     fn passes(&self) -> bool {
+        if policy::is_named_in(&self.message) {
+            return false;
+        }
         let names_account = self.message.contains("gserviceaccount.com");
         let account_is_too_new =
             names_account && (self.reason == "externalresourcenotfound" || self.message.contains("does not exist"));
@@ -111,23 +120,29 @@ impl Refusal {
             )
     }
 
-    fn remedy(&self) -> Option<&'static str> {
-        Some(match (self.reason.as_str(), self.status) {
+    fn remedy(&self) -> Option<String> {
+        if policy::is_named_in(&self.message) {
+            return Some(policy::remedy(&self.message));
+        }
+        let remedy = match (self.reason.as_str(), self.status) {
             ("nologin" | "loginunreachable", _) | (_, 401) => login::REMEDY,
             ("quotaexceeded", _) => "free or raise the quota, or plan less; `up` then continues where it stopped",
             (reason, _) if reason.starts_with("zoneresourcepoolexhausted") => {
                 "the zone is out of such machines; choose another machine type or zone, or run `up` again later"
             }
+            ("servicedisabled" | "accessnotconfigured" | "userprojectdenied", _) => login::QUOTA_PROJECT_REMEDY,
+            _ if self.message.contains("serviceusage.services.use") => login::QUOTA_PROJECT_REMEDY,
             (_, 403) => "check that the API is enabled and that you have the roles that docs/gce.md lists",
             _ => return None,
-        })
+        };
+        Some(remedy.into())
     }
 }
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         let error = if refusal.passes() { Error::passing(&refusal.message) } else { Error::failed(&refusal.message) };
-        Error { hint: refusal.remedy().map(Into::into), ..error }
+        Error { hint: refusal.remedy(), ..error }
     }
 }
 
@@ -146,6 +161,19 @@ mod tests {
     fn a_stock_out_is_final_although_its_status_is_503() {
         let error = Error::from(Refusal::new(503, "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS", "none left"));
         assert!(!error.is_passing() && error.hint.is_some());
+    }
+
+    #[test]
+    fn a_policy_is_final_and_a_stale_fingerprint_is_not() {
+        let error = |message| Error::from(Refusal::new(412, "conditionNotMet", message));
+        assert!(error("Supplied fingerprint does not match").is_passing());
+        for (message, remedy) in [
+            ("denied by org policy: [constraints/compute.managed.vmExternalIpAccess]", "publicMasters"),
+            ("constraints/compute.vmExternalIpAccess; constraints/compute.requireShieldedVm", "secureBoot"),
+            ("denied by custom org policy: [customConstraints/custom.onlyE2]", "administrator"),
+        ] {
+            assert!(!error(message).is_passing() && error(message).hint.unwrap().contains(remedy), "{message}");
+        }
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The router whose NAT lets nodes without a public address fetch packages and images.
+//! The router whose NAT lets machines without a public address fetch packages and images.
 //!
 //! An existing network gets none: a NAT for all subnets must be its only one, and that is for its owner to decide.
 
@@ -49,10 +49,15 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
         .set_description(description(resource))
         .set_network(network::link(&api.site, resource))
         .set_nats([nat]);
-    change!(api, api.clients.routers.insert().set_project(project).set_region(region).set_body(body.clone())).await
+    change!(
+        api,
+        &resource.name,
+        api.clients.routers.insert().set_project(project).set_region(region).set_body(body.clone())
+    )
+    .await
 }
 
 pub async fn delete(api: &Api, name: &str) -> Result<()> {
     let Site { project, region, .. } = &api.site;
-    remove!(api, api.clients.routers.delete().set_project(project).set_region(region).set_router(name)).await
+    remove!(api, name, api.clients.routers.delete().set_project(project).set_region(region).set_router(name)).await
 }

@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use google_cloud_compute_v1::model::scheduling::{InstanceTerminationAction, OnHostMaintenance, ProvisioningModel};
 use google_cloud_compute_v1::model::{
     AccessConfig, AliasIpRange, AttachedDisk, AttachedDiskInitializeParams, Metadata, NetworkInterface, Scheduling,
-    ServiceAccount, Tags, access_config, metadata,
+    ServiceAccount, ShieldedInstanceConfig, Tags, access_config, metadata,
 };
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +38,10 @@ pub struct Shape {
     address: Option<Ipv4Addr>,
     /// Of a node: the secondary range that its pod block is taken from.
     pod_range: Option<String>,
-    public: bool,
+    pub public: bool,
+    /// Left out when off, as a template's name is a digest of all this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    secure_boot: bool,
 }
 
 impl Shape {
@@ -60,7 +63,12 @@ impl Shape {
             account: account::email(&design.site, &account::name(&design.site, group.role)),
             address: group.address,
             pod_range: group.address.is_none().then(|| pod_range::range_name(design, &group.partition)),
-            public: group.address.is_some() || design.settings.public_nodes,
+            public: if group.address.is_some() {
+                design.settings.has_public_masters()
+            } else {
+                design.settings.public_nodes
+            },
+            secure_boot: design.settings.secure_boot,
         })
     }
 
@@ -82,6 +90,7 @@ impl Shape {
             .field("bootDiskType", &self.boot_disk_type, Replace)
             .field("spot", self.spot, Replace)
             .field("public", self.public, Replace)
+            .field("secureBoot", self.secure_boot, Replace)
             .field("subnet", &self.subnet, network::CANNOT_MOVE)
     }
 
@@ -113,7 +122,21 @@ impl Shape {
 
     pub fn metadata(&self) -> Metadata {
         let item = |key: &str, value: &str| metadata::Items::new().set_key(key).set_value(value);
-        Metadata::new().set_items([item(BOOT_SCRIPT_KEY, &self.boot_script), item("block-project-ssh-keys", "true")])
+        let mut items = vec![item(BOOT_SCRIPT_KEY, &self.boot_script), item("block-project-ssh-keys", "true")];
+        if self.pod_range.is_some() {
+            // Or Google's guest agent routes the pod block to the machine. The boot script sees to older agents.
+            items.push(item("disable-address-manager", "true"));
+        }
+        Metadata::new().set_items(items)
+    }
+
+    pub fn shielding(&self) -> Option<ShieldedInstanceConfig> {
+        self.secure_boot.then(|| {
+            ShieldedInstanceConfig::new()
+                .set_enable_secure_boot(true)
+                .set_enable_vtpm(true)
+                .set_enable_integrity_monitoring(true)
+        })
     }
 
     pub fn tags(&self) -> Tags {
@@ -137,6 +160,10 @@ impl Shape {
 
 pub fn is_spot(scheduling: &Option<Scheduling>) -> bool {
     scheduling.as_ref().is_some_and(|scheduling| scheduling.provisioning_model == Some(ProvisioningModel::Spot))
+}
+
+pub fn has_secure_boot(shielding: &Option<ShieldedInstanceConfig>) -> bool {
+    shielding.as_ref().is_some_and(|shielding| shielding.enable_secure_boot == Some(true))
 }
 
 pub fn metadata_value<'a>(metadata: &'a Option<Metadata>, key: &str) -> Option<&'a str> {

@@ -56,10 +56,15 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
         .set_secondary_ip_ranges(pods)
         // Nodes reach the bucket without waiting for NAT, or paying for it.
         .set_private_ip_google_access(true);
-    change!(api, api.clients.subnets.insert().set_project(project).set_region(region).set_body(body.clone())).await
+    change!(
+        api,
+        &resource.name,
+        api.clients.subnets.insert().set_project(project).set_region(region).set_body(body.clone())
+    )
+    .await
 }
 
 pub async fn delete(api: &Api, name: &str) -> Result<()> {
     let Site { project, region, .. } = &api.site;
-    remove!(api, api.clients.subnets.delete().set_project(project).set_region(region).set_subnetwork(name)).await
+    remove!(api, name, api.clients.subnets.delete().set_project(project).set_region(region).set_subnetwork(name)).await
 }

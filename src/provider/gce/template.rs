@@ -4,7 +4,7 @@ use google_cloud_compute_v1::model::{InstanceProperties, InstanceTemplate};
 use serde_json::json;
 
 use super::api::{Api, change, remove};
-use super::shape::{Shape, is_spot};
+use super::shape::{Shape, has_secure_boot, is_spot};
 use super::site::{Design, Site, id, name_in, path_in, spec, text};
 use super::{disk, pod_range, subnet};
 use crate::blueprint::Group;
@@ -40,6 +40,7 @@ pub fn describe(live: Live, properties: &InstanceProperties) -> Live {
         .field("bootDiskType", text(&boot.disk_type))
         .field("spot", is_spot(&properties.scheduling))
         .field("public", properties.network_interfaces.iter().any(|interface| !interface.access_configs.is_empty()))
+        .field("secureBoot", has_secure_boot(&properties.shielded_instance_config))
         .field("subnet", subnet_of(properties))
 }
 
@@ -54,12 +55,14 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
         .set_metadata(shape.metadata())
         .set_tags(shape.tags())
         .set_service_accounts([shape.identity()])
+        .set_or_clear_shielded_instance_config(shape.shielding())
         .set_or_clear_scheduling(shape.scheduling());
     let body =
         InstanceTemplate::new().set_name(&resource.name).set_description(&shape.description).set_properties(properties);
-    change!(api, api.clients.templates.insert().set_project(&api.site.project).set_body(body.clone())).await
+    change!(api, &resource.name, api.clients.templates.insert().set_project(&api.site.project).set_body(body.clone()))
+        .await
 }
 
 pub async fn delete(api: &Api, name: &str) -> Result<()> {
-    remove!(api, api.clients.templates.delete().set_project(&api.site.project).set_instance_template(name)).await
+    remove!(api, name, api.clients.templates.delete().set_project(&api.site.project).set_instance_template(name)).await
 }
