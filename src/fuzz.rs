@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use crate::bundle::report::Report;
+use crate::agent::report::Report;
 use crate::cli::saved_plan::SavedPlan;
 use crate::cluster::plan;
 use crate::profile::{self, Overrides, import};

@@ -1,5 +1,6 @@
 //! scaleout plans, brings up and verifies multi-tenant scale-out clusters.
 
+mod agent;
 mod blueprint;
 mod bundle;
 mod cli;

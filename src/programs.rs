@@ -19,6 +19,7 @@ pub fn find(name: &str) -> Option<PathBuf> {
 /// Returns standard output. A failure quotes the end of what the program said.
 pub async fn run(command: &mut Command) -> Result<String> {
     let program = command.as_std().get_program().to_string_lossy().into_owned();
+    tracing::debug!("running {program}");
     let output = command
         .env("PATH", search_path())
         .stdin(Stdio::null())

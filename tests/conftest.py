@@ -9,6 +9,7 @@ from .support.cli import Scaleout
 
 # Each test has a home of its own, but downloads and the machine image are worth keeping.
 os.environ.setdefault("SCALEOUT_CACHE", os.path.expanduser("~/.cache/scaleout-tests"))
+os.environ["SCALEOUT_VM_ACCELERATOR"] = "tcg"
 
 
 @pytest.fixture

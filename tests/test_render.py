@@ -34,9 +34,9 @@ def distinct(paths):
 @pytest.mark.parametrize("provider", PROFILES)
 def test_scripts_and_units_pass_their_checkers(scaleout, provider):
     out = render(scaleout, PROFILES[provider])
-    scripts = distinct(
-        [*out.glob("machines/*/opt/scaleout/libexec/*"), next(out.glob("machines/*/boot.sh"))]
-    )
+    # Boot scripts and agents differ only in their groups' names.
+    paths = [*out.glob("machines/*/opt/scaleout/libexec/*"), *out.glob("machines/*/boot.sh")]
+    scripts = list({path.name: path for path in paths}.values())
     assert len(scripts) > 5
     subprocess.run(["shellcheck", *scripts], check=True)
     # Only the programs are absent here.
@@ -101,3 +101,48 @@ def test_render_leaves_other_files_alone(scaleout):
     (scaleout.folder / "out/notes").write_text("mine")
     scaleout.write({})
     assert "did not write" in scaleout("render", "--out", "out", status=2).stderr
+
+
+def unit(out, group, name):
+    return (out / f"machines/{group}/etc/systemd/system/{name}.service").read_text()
+
+
+def test_arktos_speaks_its_own_api_version_to_any_docker(scaleout):
+    out = render(scaleout, ARKTOS_ON_AWS)
+    assert "  --docker-endpoint= \\\n" in unit(out, "perf-rp-1-default", "kubelet")
+    assert "Environment=DOCKER_MIN_API_VERSION=1.24\n" in unit(out, "perf-rp-1-default", "docker")
+
+
+@pytest.mark.parametrize(
+    ("image", "etcd"),
+    [
+        ("debian-12", "/usr/bin"),
+        ("ubuntu-22.04", "/opt/scaleout/bin"),
+        ("ami-0123456789abcdef0", "/opt/scaleout/bin"),
+    ],
+)
+def test_only_an_image_known_to_be_debian_supplies_etcd(scaleout, image, etcd):
+    out = render(scaleout, {"provider": ARKTOS_ON_AWS["provider"], "image": image})
+    assert f"ExecStart={etcd}/etcd" in unit(out, "demo-tp-1-master", "etcd")
+
+
+def test_mizar_runs_no_apt_or_pip_on_a_debian_host(scaleout):
+    out = render(scaleout, FULL)
+    objects = yaml.safe_load_all((out / "manifests/tp-1.yaml").read_text())
+    (daemons,) = (o for o in objects if o["kind"] == "DaemonSet")
+    (init,) = daemons["spec"]["template"]["spec"]["initContainers"]
+    assert "node-init.sh" not in str(init["command"]) and "securityContext" not in init
+    for group in ("perf-rp-1-default", "perf-tp-1-master"):
+        assert "package rpcbind\n" in (out / f"machines/{group}/manifest").read_text()
+        settings = out / f"machines/{group}/etc/sysctl.d/99-zz-scaleout.conf"
+        assert "vm.mmap_rnd_bits = 28" in settings.read_text()
+    plan = scaleout("plan", "--offline", "-o", "json").stdout
+    assert "debian-12" in plan and "ubuntu" not in plan
+
+
+@pytest.mark.parametrize(("nodes", "is_warned"), [(20, False), (21, True)])
+def test_many_nodes_that_pull_mizar_get_a_warning(scaleout, nodes, is_warned):
+    scaleout.write({**FULL, "resourcePartitions": {"count": 2, "pools": {"a": {"count": nodes}}}})
+    plan = scaleout("plan", "--offline").stdout
+    assert "published images have not been run" in plan
+    assert ("100 pulls in six hours" in plan) == is_warned

@@ -71,8 +71,12 @@ fn image(blueprint: &Blueprint, group: &Group) -> Option<String> {
     } else if profile.is_arktos() && (group.runs_pods() || hosts_mizar) && is(&["debian-13", "debian-14", "ubuntu-26"])
     {
         "offers only cgroup v2, and Arktos' kubelet needs cgroup v1; use debian-12"
-    } else if hosts_mizar && !profile.provider.is_local() && is(&["debian-"]) {
-        "cannot host Mizar, whose set-up installs Ubuntu packages; use ubuntu-22.04"
+    } else if hosts_mizar
+        && blueprint.allocations.pinned.mizar_prepares_hosts
+        && !profile.provider.is_local()
+        && is(&["debian-"])
+    {
+        "cannot host this cluster's Mizar, whose set-up installs Ubuntu packages; use ubuntu-22.04, or make a new cluster"
     } else {
         return None;
     };

@@ -7,6 +7,8 @@ use ipnet::Ipv4Net;
 use super::{API_PORT, Blueprint, PROXY_PORT, Role};
 use crate::profile::Platform;
 
+const VXLAN_PORT: u16 = 4789;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct FirewallRule {
     /// A short label, unique in the cluster.
@@ -23,6 +25,7 @@ pub enum Protocol {
     All,
     /// First and last port of each span.
     Tcp(Vec<(u16, u16)>),
+    Udp(u16),
 }
 
 impl Blueprint {
@@ -37,6 +40,7 @@ impl Blueprint {
         }
         let masters = [Role::TpMaster, Role::RpMaster];
         let peers: &[Role] = if profile.is_mizar() { &[Role::Node, Role::TpMaster] } else { &[Role::Node] };
+        let overlay_masters: &[Role] = if self.has_overlay() && !profile.is_mizar() { &[Role::TpMaster] } else { &[] };
         let ports = |ports: &[u16]| Protocol::Tcp(ports.iter().map(|port| (*port, *port)).collect());
         let balanced = self.planes.iter().filter(|plane| plane.is_replicated()).map(|plane| plane.balancer_port);
         let balancer_span = balanced.clone().min().zip(balanced.max());
@@ -65,6 +69,7 @@ impl Blueprint {
                 Protocol::Tcp(vec![(2379, 2380), (10257, 10259)]),
                 false,
             ),
+            rule("overlay", vec![self.node_cidr], overlay_masters, Protocol::Udp(VXLAN_PORT), false),
             rule("nodes", inside, peers, Protocol::All, false),
         ];
         let is_empty = |rule: &FirewallRule| {
@@ -76,7 +81,11 @@ impl Blueprint {
 
 impl fmt::Display for Protocol {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self::Tcp(spans) = self else { return f.write_str("all") };
+        let spans = match self {
+            Self::All => return f.write_str("all"),
+            Self::Udp(port) => return write!(f, "udp:{port}"),
+            Self::Tcp(spans) => spans,
+        };
         let span =
             |(first, last): &(u16, u16)| if first == last { first.to_string() } else { format!("{first}-{last}") };
         write!(f, "tcp:{}", spans.iter().map(span).collect::<Vec<_>>().join(","))

@@ -72,7 +72,11 @@ pub fn groups(profile: &Profile, plan: &AddressPlan, planes: &[ControlPlane]) ->
         kind: kind.unwrap_or_else(|| usual_kind.into()),
     };
     let image = |own: Option<String>, hosts_mizar: bool| {
-        let usual = if hosts_mizar && profile.is_mizar() && !profile.provider.is_local() {
+        let usual = if hosts_mizar
+            && profile.is_mizar()
+            && plan.allocations.pinned.mizar_prepares_hosts
+            && !profile.provider.is_local()
+        {
             "ubuntu-22.04"
         } else {
             "debian-12"

@@ -23,7 +23,7 @@ pub use machine_types::capacity;
 pub use ranges::{nth, overlap};
 pub use tenants::TenantMap;
 
-use crate::profile::{Problem, Profile, Size};
+use crate::profile::{Platform, Problem, Profile, Size};
 
 pub const API_PORT: u16 = 6443;
 pub const PROXY_PORT: u16 = 443;
@@ -58,6 +58,24 @@ pub struct Allocations {
     pub owners: BTreeMap<String, String>,
     /// `local`: each node's place in its partition's node and pod ranges.
     pub slots: BTreeMap<String, u32>,
+    #[serde(default = "Pinned::first_release")]
+    pub pinned: Pinned,
+}
+
+/// Choices that have changed between releases, as they were when the cluster was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pinned {
+    /// Mizar's own script prepares its hosts, which must then run Ubuntu. A change would restart its daemons.
+    pub mizar_prepares_hosts: bool,
+    /// An image whose name does not tell its distribution is taken to have a usable etcd package.
+    pub trusts_unknown_images: bool,
+}
+
+impl Pinned {
+    fn first_release() -> Self {
+        Self { mizar_prepares_hosts: true, trusts_unknown_images: true }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -137,7 +155,8 @@ pub struct Disk {
 impl Blueprint {
     pub fn new(profile: &Profile, recorded: &Allocations) -> Result<Self, Vec<Problem>> {
         let mut problems = Vec::new();
-        let plan = addresses::plan(profile, recorded, &mut problems);
+        let mut plan = addresses::plan(profile, recorded, &mut problems);
+        plan.allocations.pinned = recorded.pinned;
         let planes = groups::planes(profile, &plan, &mut problems);
         let mut blueprint = Self {
             profile: profile.clone(),
@@ -219,6 +238,11 @@ impl Blueprint {
     /// The Node objects that a control plane holds, hollow ones included.
     pub fn nodes_held_by(&self, plane: &str) -> u32 {
         self.rps.iter().filter(|rp| rp.home == plane).map(|rp| self.nodes_in(&rp.name)).sum()
+    }
+
+    /// EC2 carries no pod addresses, so there they travel in a tunnel.
+    pub fn has_overlay(&self) -> bool {
+        matches!(self.profile.provider.platform(), Platform::Aws(_))
     }
 
     pub fn pod_ranges(&self) -> Vec<Ipv4Net> {

@@ -3,6 +3,9 @@
 use super::Blueprint;
 use crate::profile::Master;
 
+/// Leaves room for the masters' pulls and for a few retries.
+const MAX_NODES_PULLING: u32 = 40;
+
 pub fn warnings(blueprint: &Blueprint) -> Vec<String> {
     let profile = &blueprint.profile;
     let on_cloud = !profile.provider.is_local();
@@ -28,6 +31,16 @@ pub fn warnings(blueprint: &Blueprint) -> Vec<String> {
     warn(
         profile.is_mizar(),
         "Mizar's VPCs use public address space, so pods cannot reach outside hosts in their partition's VPC range",
+    );
+    let images = &profile.network.mizar;
+    let uses_published_images = profile.is_mizar() && (images.init_image.is_none() || images.daemon_image.is_none());
+    warn(uses_published_images, "Mizar's published images have not been run with scaleout; see docs/mizar.md");
+    let nodes: u32 = blueprint.groups.iter().filter(|group| group.runs_pods()).map(|pool| pool.count).sum();
+    warn(
+        uses_published_images && nodes > MAX_NODES_PULLING && profile.release.image_archives.is_empty(),
+        &format!(
+            "{nodes} nodes each pull two Mizar images, and Docker Hub allows one address 100 pulls in six hours; list the images in release.imageArchives"
+        ),
     );
     warn(
         !profile.is_arktos() && profile.resource_partitions.master != Master::default(),

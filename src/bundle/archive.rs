@@ -28,6 +28,6 @@ pub fn pack(bundle: &Bundle, mint: &Mint) -> Result<(Vec<u8>, String)> {
         archive.append_data(&mut header, path.trim_start_matches('/'), text.as_bytes()).context(packing)?;
     }
     let bytes = archive.into_inner().and_then(GzEncoder::finish).context(packing)?;
-    let manifest = format!("bundle {} {}\n{}", bundle.fingerprint, sha256(&bytes), bundle.listing);
+    let manifest = bundle.listing.manifest(&bundle.fingerprint, &sha256(&bytes));
     Ok((bytes, manifest))
 }

@@ -4,14 +4,14 @@
 //! and each unit's fingerprint covers exactly the files that it names. Only changed units restart.
 
 mod archive;
-pub mod boot;
-pub mod report;
 mod units;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use archive::pack;
 
+use crate::agent::manifest::{Entry, Listing};
+use crate::agent::scripts::{self, Scripts};
 use crate::blueprint::{Blueprint, Group};
 use crate::digest::fingerprint;
 use crate::distribution::{self, Artifact, Content, PublicAddresses, Spec};
@@ -19,6 +19,7 @@ use crate::error::{Error, Result};
 use crate::release::Artifacts;
 
 pub struct Inputs<'a> {
+    pub scripts: &'a Scripts,
     pub artifacts: &'a Artifacts,
     pub public: &'a PublicAddresses,
     /// Counts renewals of the certificates.
@@ -28,8 +29,7 @@ pub struct Inputs<'a> {
 pub struct Bundle {
     /// By absolute path, unit files included.
     pub files: BTreeMap<String, Content>,
-    /// Every line of the manifest but the first, which names the archive.
-    pub listing: String,
+    pub listing: Listing,
     pub fingerprint: String,
     pub artifacts: Vec<Artifact>,
 }
@@ -44,29 +44,35 @@ pub fn folder(group: &Group) -> String {
 impl Bundle {
     pub fn new(blueprint: &Blueprint, group: &Group, inputs: &Inputs) -> Result<Self> {
         let mut spec = distribution::spec(blueprint, group, inputs.public)?;
-        add_agent_files(&mut spec, blueprint);
+        add_agent_files(&mut spec, blueprint, inputs.scripts.agent(group)?);
         for unit in &spec.units {
             spec.files.insert(units::path(unit), Content::Text(units::render(unit)?));
         }
-        let mut lines = Vec::new();
-        lines.extend(spec.cgroup.map(|version| format!("cgroup {version}")));
-        lines.extend(spec.packages.iter().map(|package| format!("package {package}")));
-        lines.extend(group.data_disk.as_ref().map(|disk| format!("disk {} /var/lib/etcd", disk.size)));
+        let mut listing = Listing::new();
+        if let Some(version) = spec.cgroup {
+            listing.push(Entry::Cgroup(version));
+        }
+        for package in &spec.packages {
+            listing.push(Entry::Package(package));
+        }
+        if let Some(disk) = &group.data_disk {
+            listing.push(Entry::Disk { size: disk.size, folder: "/var/lib/etcd" });
+        }
         let mut prints = BTreeMap::new();
         for (path, artifact) in &spec.artifacts {
             let staged = inputs.artifacts.get(artifact)?;
-            lines.push(format!("artifact {} {} {path}", staged.sha256, staged.key()));
+            listing.push(Entry::Artifact { sha256: &staged.sha256, key: &staged.key(), path });
             prints.insert(path.as_str(), staged.sha256.clone());
         }
         for (path, content) in &spec.files {
             let print = match content {
                 Content::Text(text) => fingerprint(text),
-                Content::Script(text) => fingerprint(text),
+                Content::Script(text) => fingerprint(&**text),
                 Content::Pki(item) => {
                     fingerprint(format!("{}{}", item.description(), if item.expires() { inputs.generation } else { 0 }))
                 }
             };
-            lines.push(format!("file {print} {path}"));
+            listing.push(Entry::File { fingerprint: &print, path });
             prints.insert(path, print);
         }
         for unit in &spec.units {
@@ -77,12 +83,15 @@ impl Bundle {
             }
             let print =
                 fingerprint(used.iter().filter_map(|path| prints.get(path)).map(String::as_str).collect::<String>());
-            lines.extend(units::service_names(unit).map(|name| format!("unit {print} {name}")));
-            lines.extend(unit.health_url.as_ref().map(|url| format!("health {url} {}", unit.name)));
+            for name in units::service_names(unit) {
+                listing.push(Entry::Unit { fingerprint: &print, name: &name });
+            }
+            if let Some(url) = &unit.health_url {
+                listing.push(Entry::Health { url, unit: unit.name });
+            }
         }
-        let listing = lines.join("\n") + "\n";
         Ok(Self {
-            fingerprint: fingerprint(&listing),
+            fingerprint: fingerprint(listing.as_str()),
             listing,
             artifacts: spec.artifacts.into_values().collect(),
             files: spec.files,
@@ -90,17 +99,13 @@ impl Bundle {
     }
 }
 
-/// Each unit's fingerprint in a manifest; all instances of a template count as one.
-pub fn unit_fingerprints(manifest: &str) -> BTreeMap<&str, &str> {
-    let units = manifest.lines().filter_map(|line| line.strip_prefix("unit ")?.split_once(' '));
-    units.map(|(print, name)| (name.split(['@', '.']).next().unwrap_or(name), print)).collect()
-}
-
-fn add_agent_files(spec: &mut Spec, blueprint: &Blueprint) {
+fn add_agent_files(spec: &mut Spec, blueprint: &Blueprint, agent: String) {
     spec.packages.extend(["curl", "iproute2", "procps"]);
-    spec.script("install", include_str!("../../templates/machine/install.sh"));
-    spec.script("report", include_str!("../../templates/machine/report.sh"));
-    spec.script("gather", include_str!("../../templates/machine/gather.sh"));
+    spec.files.insert(scripts::AGENT_PATH.into(), Content::Script(agent.into()));
+    spec.files.insert(scripts::UNIT_OVERRIDE_PATH.into(), Content::Text(scripts::UNIT_OVERRIDE.into()));
+    for (name, text) in scripts::HELPERS {
+        spec.script(name, text);
+    }
     let keys = &blueprint.profile.ssh.public_keys;
     if !keys.is_empty() {
         spec.add("authorized_keys", Content::Text(keys.join("\n") + "\n"));

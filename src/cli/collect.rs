@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use super::output::Output;
 use super::progress::Progress;
 use super::target::ClusterArgs;
+use crate::agent::request::Verb;
+use crate::cluster::requests::PendingRequest;
 use crate::cluster::{Cluster, gathered};
 use crate::error::{Context, Error, Result, bulleted};
 use crate::profile;
@@ -104,16 +106,18 @@ impl Collection {
     async fn machines(&mut self, cluster: &Cluster, limit: Duration) -> Result<()> {
         let view = cluster.fleet.view().await?;
         let groups = &cluster.blueprint.groups;
-        let nonces = try_join_all(groups.iter().map(|group| cluster.fleet.request(group, "everything", "all"))).await?;
+        let requests =
+            try_join_all(groups.iter().map(|group| PendingRequest::send(cluster, group, Verb::Everything, None)))
+                .await?;
         let mut asked = Vec::new();
-        for (group, nonce) in groups.iter().zip(&nonces) {
+        for (group, request) in groups.iter().zip(&requests) {
             let absent = (group.count as usize).saturating_sub(view.machines_of(&group.name).count());
             self.missed.extend((absent > 0).then(|| format!("{}: {absent} machines do not exist", group.name)));
-            asked.extend(view.machines_of(&group.name).map(|machine| (group, machine, nonce)));
+            asked.extend(view.machines_of(&group.name).map(|machine| (machine, request)));
         }
         let mut answers = futures::stream::iter(asked)
-            .map(async |(group, machine, nonce)| match machine.running {
-                true => (machine, cluster.fleet.answer(group, &machine.name, nonce, limit).await),
+            .map(async |(machine, request)| match machine.running {
+                true => (machine, request.answer(&machine.name, limit).await),
                 false => (machine, Err(Error::failed("it is not running"))),
             })
             .buffer_unordered(32);

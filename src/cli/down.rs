@@ -1,13 +1,14 @@
 //! `scaleout down`
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::list;
 use super::output::{self, Output, confirm, tell};
 use super::progress::Progress;
-use super::target::{ClusterArgs, interruptible};
+use super::target::{ClusterArgs, interruptible, seconds};
 use crate::cluster::teardown;
 use crate::engine::retry;
 use crate::error::{Error, Result, bulleted};
@@ -27,6 +28,9 @@ pub struct Args {
     /// The cluster's ID, where its store is lost and several of one name have left resources
     #[arg(long)]
     id: Option<String>,
+    /// The limit of each wait for the provider
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
     #[command(flatten)]
     output: Output,
 }
@@ -34,7 +38,7 @@ pub struct Args {
 pub async fn run(args: &Args) -> Result<()> {
     output::require_consent_possible(args.yes)?;
     if !args.expired {
-        let (provider, name) = args.cluster.connect().await?;
+        let (provider, name) = args.cluster.connect(args.timeout).await?;
         let found = remove(&*provider, &name, args, false).await?;
         let text = if found {
             format!("{name} is removed; a fresh listing shows nothing left.")
@@ -48,7 +52,7 @@ pub async fn run(args: &Args) -> Result<()> {
     let (choice, _) = args.cluster.place()?;
     let (mut removed, mut failures) = (Vec::new(), Vec::new());
     for entry in list::clusters(&choice).await?.iter().filter(|entry| entry.is_expired()) {
-        match remove(&*provider::connect(&choice, &entry.name, None).await?, &entry.name, args, true).await {
+        match remove(&*provider::connect(&choice, &entry.name, args.timeout).await?, &entry.name, args, true).await {
             Ok(found) => removed.extend(found.then(|| entry.name.clone())),
             Err(error) if error.message == super::target::INTERRUPTED => return Err(error),
             Err(error) => failures.push(error.during(&entry.name)),

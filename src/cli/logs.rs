@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::output::print;
 use super::target::{ClusterArgs, find_running_machine};
+use crate::agent::request::Verb;
 use crate::cluster::gathered;
+use crate::cluster::requests::PendingRequest;
 use crate::error::{Error, Result};
 
 #[derive(clap::Args)]
@@ -17,6 +19,9 @@ pub struct Args {
     /// How many of the last lines
     #[arg(short = 'n', long, default_value_t = 200)]
     lines: usize,
+    /// How long to wait for the machine's answer
+    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+    timeout: u32,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
@@ -28,14 +33,14 @@ pub async fn run(args: &Args) -> Result<()> {
         .blueprint
         .group(&machine.group)
         .ok_or_else(|| Error::failed(format!("{} is being removed", machine.name)))?;
-    let nonce = cluster.fleet.request(group, "logs", &machine.name).await?;
+    let request = PendingRequest::send(&cluster, group, Verb::Logs, Some(&machine.name)).await?;
     let silent = |error: Error| {
         error.hint(format!(
             "its agent is not running or is busy installing; try `scaleout ssh {} -- journalctl`",
             machine.name
         ))
     };
-    let archive = cluster.fleet.answer(group, &machine.name, &nonce, Duration::from_secs(60)).await.map_err(silent)?;
+    let archive = request.answer(&machine.name, Duration::from_secs(args.timeout.into())).await.map_err(silent)?;
     let mut journal = String::new();
     gathered::each_file(&archive, |_, content| {
         journal = String::from_utf8_lossy(&content).into_owned();

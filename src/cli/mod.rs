@@ -20,6 +20,7 @@ mod status;
 mod target;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod tunnel;
 mod unlock;
 mod up;
@@ -45,6 +46,9 @@ const CHANGES_PENDING: Exit = 4;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Show every request, retry and step on standard error, without secrets
+    #[arg(long, global = true)]
+    verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -125,7 +129,8 @@ async fn run(command: Command) -> Result<Exit> {
 }
 
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let Cli { command, verbose } = Cli::parse();
+    trace::install(verbose);
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     // Large clusters have a connection per resource in flight.
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);

@@ -2,11 +2,16 @@
 
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
+use std::sync::LazyLock;
 
+use indicatif::MultiProgress;
 use serde_json::{Value, json};
 
 use crate::error::{Context, Error, Result};
 use crate::profile::API_VERSION;
+
+/// Holds the live line of progress, so that other lines can appear above it.
+pub static TERMINAL: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -48,7 +53,7 @@ pub fn print_json(fields: Value) -> Result<()> {
 }
 
 pub fn tell(text: impl Display) {
-    let _ = writeln!(std::io::stderr().lock(), "{}", printable(text));
+    let _ = TERMINAL.suspend(|| writeln!(std::io::stderr().lock(), "{}", printable(text)));
 }
 
 /// Fails early where nobody could be asked.

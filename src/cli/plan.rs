@@ -76,7 +76,7 @@ pub async fn connect(
     match plan::design(loaded, None) {
         Err(error) if loaded.check(Ok(())).is_err() => return Err(error),
         Ok((blueprint, _)) if will_apply && loaded.profile.provider.is_local() => {
-            provider::local::require_host(&blueprint)?
+            provider::local::require_host(&blueprint)?;
         }
         _ => {}
     }

@@ -1,7 +1,10 @@
 //! `scaleout stop` and `scaleout start`
 
+use std::time::Duration;
+
 use super::output::{print, tell};
-use super::target::{ClusterArgs, find_machine, locked};
+use super::target::{ClusterArgs, find_machine, locked, seconds};
+use crate::cluster::Cluster;
 use crate::engine::retry;
 use crate::error::Result;
 
@@ -10,12 +13,16 @@ pub struct Args {
     /// Machines, with or without the cluster's name before them [default: all]
     #[arg(value_name = "MACHINE")]
     machines: Vec<String>,
+    /// The limit of each wait for the provider
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
 pub async fn run(args: &Args, running: bool) -> Result<()> {
-    let cluster = args.cluster.open().await?;
+    let (provider, name) = args.cluster.connect(args.timeout).await?;
+    let cluster = Cluster::open(provider, &name).await?;
     if !running && cluster.blueprint.profile.is_mizar() {
         tell("warning: Mizar may not recover from a restart; see docs/mizar.md");
     }

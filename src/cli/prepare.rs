@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::future::try_join_all;
 use serde_json::json;
 
 use super::output::{Output, row, table};
 use super::progress::Progress;
 use super::target::ProfileArgs;
 use crate::cluster::{graph, plan};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::profile::MachineKind;
 use crate::provider::local;
 use crate::release::{self, Downloads};
 
@@ -32,24 +34,28 @@ pub async fn run(args: &Args) -> Result<()> {
         stored: &BTreeSet::new(),
         note: &|text| progress.note(text),
     };
-    let image = async {
+    let images = async {
         if !loaded.profile.provider.is_local() {
-            return Ok(None);
+            return Ok(BTreeMap::new());
         }
-        local::require_host(&blueprint)?;
-        progress.note("preparing the machine image");
-        local::image::ensure().await.map(|path| Some(path.display().to_string()))
+        let blueprint = local::require_host(&blueprint)?;
+        progress.note("preparing the machine images");
+        let image = async |kind| Ok::<_, Error>((kind, local::image::ensure(kind).await?.display().to_string()));
+        try_join_all(local::kinds_in(&blueprint).into_iter().map(image)).await.map(BTreeMap::from_iter)
     };
-    let (artifacts, image) = tokio::try_join!(release::stage(&request, &mut downloads), image)?;
+    let (artifacts, images) = tokio::try_join!(release::stage(&request, &mut downloads), images)?;
+    let (image, vm_image) = (images.get(&MachineKind::Container), images.get(&MachineKind::Vm));
     drop(progress);
     let files: BTreeMap<&str, String> = artifacts
         .all()
         .filter_map(|staged| Some((staged.name.as_str(), staged.path.as_ref()?.display().to_string())))
         .collect();
     let digest = artifacts.release_digest.clone().unwrap_or_default();
-    args.output.show(json!({"image": image, "sha256": digest, "files": files}), || {
-        let places =
-            image.iter().map(|image| row([&"image", image])).chain(files.iter().map(|(name, path)| row([name, path])));
+    args.output.show(json!({"image": image, "vmImage": vm_image, "sha256": digest, "files": files}), || {
+        let places = images
+            .values()
+            .map(|image| row([&"image", image]))
+            .chain(files.iter().map(|(name, path)| row([name, path])));
         table("", &places.chain([row([&"release.sha256", &digest])]).collect::<Vec<_>>())
     })
 }

@@ -7,8 +7,12 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::tell;
+use super::output::{TERMINAL, tell};
 use crate::engine::{Change, Event};
+
+pub fn time_of_day() -> impl std::fmt::Display {
+    chrono::Local::now().format("%H:%M:%S%.3f")
+}
 
 pub struct Progress {
     bar: Option<ProgressBar>,
@@ -21,7 +25,7 @@ impl Progress {
         let bar = is_live.then(|| {
             let style = ProgressStyle::with_template("{spinner} {elapsed} {prefix}{wide_msg}")
                 .unwrap_or_else(|_| ProgressStyle::default_spinner());
-            let bar = ProgressBar::new_spinner().with_style(style);
+            let bar = TERMINAL.add(ProgressBar::new_spinner().with_style(style));
             bar.enable_steady_tick(Duration::from_millis(150));
             bar
         });
@@ -40,7 +44,7 @@ impl Progress {
     pub fn note(&self, text: &str) {
         match &self.bar {
             Some(bar) => bar.set_message(text.to_string()),
-            None => tell(format!("{} {text}", chrono::Local::now().format("%H:%M:%S%.3f"))),
+            None => tell(format!("{} {text}", time_of_day())),
         }
     }
 

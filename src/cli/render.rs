@@ -27,15 +27,13 @@ pub fn run(args: &Args) -> Result<()> {
     let (blueprint, _) = plan::design(&args.profile.load()?, None)?;
     clear(&args.out)?;
     let artifacts = Artifacts::placeholders(&blueprint.profile, &graph::wanted_artifacts(&blueprint)?);
-    let inputs = bundle::Inputs { artifacts: &artifacts, public: &PublicAddresses::new(), generation: 1 };
-    for (group, script) in
-        bundle::boot::scripts(&blueprint, &provider::boot_fragment(&blueprint.profile.provider, plan::NO_STORE_NAME)?)?
-    {
-        write(&args.out.join("machines").join(group).join("boot.sh"), &script)?;
-    }
+    let scripts = provider::scripts(&blueprint.profile, plan::NO_STORE_NAME)?;
+    let inputs =
+        bundle::Inputs { scripts: &scripts, artifacts: &artifacts, public: &PublicAddresses::new(), generation: 1 };
     for group in &blueprint.groups {
         let (bundle, folder) = (Bundle::new(&blueprint, group, &inputs)?, args.out.join("machines").join(&group.name));
-        write(&folder.join("manifest"), &bundle.listing)?;
+        write(&folder.join("manifest"), bundle.listing.as_str())?;
+        write(&folder.join("boot.sh"), &scripts.boot(group)?)?;
         for (path, content) in bundle.files {
             let text = match content {
                 Content::Text(text) => text,

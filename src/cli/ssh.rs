@@ -38,9 +38,7 @@ pub async fn on_machine(
     words: &[String],
     wants_terminal: bool,
 ) -> Result<Command> {
-    if let Some([program, arguments @ ..]) = cluster.provider.enter(machine).as_deref() {
-        let mut command = Command::new(program);
-        command.args(arguments).args(words);
+    if let Some(command) = cluster.provider.enter(machine, words, wants_terminal) {
         return Ok(command);
     }
     if cluster.blueprint.profile.ssh.public_keys.is_empty() {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -13,6 +14,11 @@ use crate::state::{Lock, Store};
 
 pub const DEFAULT_PROFILE: &str = "scaleout.yaml";
 pub const INTERRUPTED: &str = "interrupted";
+
+/// Reads the value of a `--timeout`.
+pub fn seconds(text: &str) -> Result<Duration, std::num::ParseIntError> {
+    text.parse::<u32>().map(|seconds| Duration::from_secs(seconds.into()))
+}
 
 #[derive(clap::Args)]
 pub struct ProfileArgs {
@@ -103,18 +109,18 @@ impl ClusterArgs {
         Ok((choice, name))
     }
 
-    pub async fn connect(&self) -> Result<(Arc<dyn Provider>, String)> {
+    pub async fn connect(&self, timeout: Option<Duration>) -> Result<(Arc<dyn Provider>, String)> {
         let (choice, name) = self.place()?;
         let unnamed = || {
             Error::invalid(format!("no cluster is named, and there is no {DEFAULT_PROFILE} here"))
                 .hint("pass -f PROFILE or --name NAME; `scaleout list` shows the names")
         };
         let name = name.ok_or_else(unnamed)?;
-        Ok((provider::connect(&choice, &name, None).await?.into(), name))
+        Ok((provider::connect(&choice, &name, timeout).await?.into(), name))
     }
 
     pub async fn open(&self) -> Result<Cluster> {
-        let (provider, name) = self.connect().await?;
+        let (provider, name) = self.connect(None).await?;
         Cluster::open(provider, &name).await
     }
 }

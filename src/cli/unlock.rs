@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args) -> Result<()> {
-    let (provider, name) = args.cluster.connect().await?;
+    let (provider, name) = args.cluster.connect(None).await?;
     let store = retry(|| provider.open_store()).await?.ok_or_else(|| not_found(&*provider, &name))?;
     let Some(holder) = Lock::holder(&store).await? else { return print(format!("{name} is not locked.")) };
     tell(format!("{name} is locked by {holder}."));

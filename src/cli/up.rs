@@ -11,7 +11,7 @@ use super::plan::{self, Scope};
 use super::progress::Progress;
 use super::review::Review;
 use super::saved_plan::SavedPlan;
-use super::target::{ProfileArgs, interruptible, locked};
+use super::target::{ProfileArgs, interruptible, locked, seconds};
 use super::verify;
 use crate::cluster::plan::{LivePlan, Options};
 use crate::cluster::{Cluster, kubeconfigs, steps};
@@ -19,7 +19,7 @@ use crate::digest::random_hex;
 use crate::engine::{Change, retry};
 use crate::error::{Error, Result, bulleted};
 use crate::profile::Loaded;
-use crate::provider::Provider;
+use crate::provider::{self, Provider};
 use crate::state::{STATE_KEY, Store};
 
 #[derive(clap::Args)]
@@ -38,9 +38,9 @@ pub struct Args {
     /// Apply exactly this saved plan, or refuse it as stale
     #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "name", "release"])]
     plan: Option<PathBuf>,
-    /// How long to wait for a boot or a drain, and then for verification [default: 300 on local, 900 on a cloud]
-    #[arg(long, value_name = "SECONDS")]
-    timeout: Option<u32>,
+    /// The limit of each wait: a machine's start, a boot, a drain, the verification [default for a boot: 900 on a cloud; on local 300, 600 with VMs, 2400 with emulated VMs]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
     #[command(flatten)]
     scope: Scope,
     #[command(flatten)]
@@ -61,8 +61,7 @@ pub async fn run(args: &Args) -> Result<()> {
         Some(saved) => saved.load()?,
         None => (args.profile.load()?, args.scope.options()),
     };
-    let timeout = args.timeout.map(|seconds| Duration::from_secs(seconds.into()));
-    let (provider, store) = plan::connect(&loaded, !args.dry_run, timeout).await?;
+    let (provider, store) = plan::connect(&loaded, !args.dry_run, args.timeout).await?;
     let up = Up { args, loaded, options, saved, provider };
     if args.dry_run {
         let format = if args.output.format == Format::Json { plan::Format::Json } else { plan::Format::Text };
@@ -86,7 +85,7 @@ pub async fn run(args: &Args) -> Result<()> {
     }
     interruptible(verify::report(
         &cluster,
-        crate::verify::Options { patience: up.limit().min(Duration::from_secs(600)), read_only: false },
+        crate::verify::Options { patience: up.limit(&cluster), read_only: false },
         &args.output,
     ))
     .await?;
@@ -100,10 +99,8 @@ pub async fn run(args: &Args) -> Result<()> {
 }
 
 impl Up<'_> {
-    fn limit(&self) -> Duration {
-        Duration::from_secs(
-            self.args.timeout.unwrap_or(if self.loaded.profile.provider.is_local() { 300 } else { 900 }).into(),
-        )
+    fn limit(&self, cluster: &Cluster) -> Duration {
+        self.args.timeout.unwrap_or_else(|| provider::boot_timeout(&cluster.blueprint.profile))
     }
 
     async fn plan(&self, store: Option<&Store>) -> Result<LivePlan> {
@@ -162,10 +159,10 @@ impl Up<'_> {
     async fn apply(&self, store: &Store, planned: &LivePlan) -> Result<Cluster> {
         let mut cluster = planned.cluster(&self.provider, store);
         let progress = Progress::applying(&planned.plan.changes);
-        let outcome = steps::apply(&mut cluster, planned, self.limit(), &|text| progress.note(text), &|event| {
-            progress.event(event)
-        })
-        .await;
+        let limit = self.limit(&cluster);
+        let outcome =
+            steps::apply(&mut cluster, planned, limit, &|text| progress.note(text), &|event| progress.event(event))
+                .await;
         let resumable = "what was made is kept; `scaleout up` takes up from here, and `scaleout down` removes it";
         outcome
             .map(|()| cluster)

@@ -8,10 +8,8 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectMeta;
 use tokio::sync::Mutex;
 
-use crate::blueprint::Group;
-use crate::bundle::{self, report::Report};
-use crate::digest::random_hex;
-use crate::engine::{poll, retry};
+use crate::agent::report::Report;
+use crate::engine::retry;
 use crate::error::{Error, Result};
 use crate::provider::{Machine, Provider};
 use crate::state::Store;
@@ -112,20 +110,5 @@ impl Fleet {
         self.store.delete_all(stale.map(|meta| meta.location.to_string()).collect()).await?;
         self.refresh().await;
         Ok(())
-    }
-
-    /// Leaves a request for one machine of the group, or for `all`. Returns its nonce.
-    pub async fn request(&self, group: &Group, verb: &str, machine: &str) -> Result<String> {
-        let nonce = random_hex(12);
-        self.store.put(&format!("{}/request", bundle::folder(group)), format!("{nonce} {verb} {machine}\n")).await?;
-        Ok(nonce)
-    }
-
-    /// The archive that a machine stores in answer to a request.
-    pub async fn answer(&self, group: &Group, machine: &str, nonce: &str, limit: Duration) -> Result<bytes::Bytes> {
-        let key = format!("reports/{}/{machine}.{nonce}.tar.gz", group.role.name());
-        let archive = poll(&format!("{machine} to answer"), limit, || self.store.get(&key)).await?;
-        self.store.delete(&key).await?;
-        Ok(archive)
     }
 }

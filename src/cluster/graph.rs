@@ -1,10 +1,11 @@
 //! Everything that should exist for a blueprint: the provider's resources, then scaleout's own steps. Pure.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::panic::resume_unwind;
-use std::thread;
+
+use rayon::prelude::*;
 
 use super::Addons;
+use crate::agent::manifest::unit_fingerprints;
 use crate::blueprint::{Blueprint, ControlPlane, Group};
 use crate::bundle::{self, Bundle};
 use crate::distribution::{self, Artifact, PublicAddresses, manifests};
@@ -24,8 +25,10 @@ pub const TENANT: &str = "tenant";
 pub const NETWORKS: &str = "networks";
 pub const ADDONS: &str = "addons";
 pub const DRAIN: &str = "drain";
+/// Deletes the Nodes of a control plane whose machines are gone.
+pub const ORPHANS: &str = "orphaned-nodes";
 /// The kinds that scaleout handles itself; all others are the provider's.
-pub const OWN_KINDS: [&str; 8] = [ARTIFACT, BUNDLE, BOOT, MANIFESTS, TENANT, NETWORKS, ADDONS, DRAIN];
+pub const OWN_KINDS: [&str; 9] = [ARTIFACT, BUNDLE, BOOT, MANIFESTS, TENANT, NETWORKS, ADDONS, DRAIN, ORPHANS];
 
 pub const DIGEST_FIELD: &str = "digest";
 /// Followed by a unit's name. A difference in it is a restart.
@@ -35,7 +38,6 @@ pub const READY: &str = "ready";
 
 pub struct Inputs<'a> {
     pub cluster_id: &'a str,
-    pub store_name: &'a str,
     pub images: &'a BTreeMap<String, String>,
     pub bundles: bundle::Inputs<'a>,
     pub addons: &'a Addons,
@@ -50,12 +52,7 @@ pub fn wanted_artifacts(blueprint: &Blueprint) -> Result<BTreeSet<Artifact>> {
 
 /// On every core, since each Arktos partition is wired to all those of the other kind. Results keep their order.
 fn per_group<T: Send>(blueprint: &Blueprint, work: impl Fn(&Group) -> Result<T> + Sync) -> Result<Vec<T>> {
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    let shares = blueprint.groups.chunks(blueprint.groups.len().div_ceil(cores).max(1));
-    thread::scope(|scope| {
-        let workers: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().map(&work).collect::<Vec<_>>())).collect();
-        workers.into_iter().flat_map(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
-    })
+    blueprint.groups.par_iter().map(&work).collect()
 }
 
 /// A stored artifact's name and the start of its digest.
@@ -73,8 +70,8 @@ fn artifact(staged: &Staged) -> Resource {
 }
 
 pub fn resources(blueprint: &Blueprint, inputs: &Inputs) -> Result<Vec<Resource>> {
-    let boot_scripts =
-        bundle::boot::scripts(blueprint, &provider::boot_fragment(&blueprint.profile.provider, inputs.store_name)?)?;
+    let boot_script = |group: &Group| Ok((group.name.clone(), inputs.bundles.scripts.boot(group)?));
+    let boot_scripts = per_group(blueprint, boot_script)?.into_iter().collect();
     let mut resources = provider::resources(
         blueprint,
         &provider::Inputs { cluster_id: inputs.cluster_id, boot_scripts: &boot_scripts, images: inputs.images },
@@ -116,7 +113,7 @@ fn objects(kind: &str, plane: &ControlPlane, objects: &[serde_json::Value]) -> R
 fn bundle(blueprint: &Blueprint, group: &Group, inputs: &bundle::Inputs) -> Result<Resource> {
     let bundle = Bundle::new(blueprint, group, inputs)?;
     let mut resource = Resource::new(BUNDLE, &group.name).field(DIGEST_FIELD, &bundle.fingerprint, OnChange::Update);
-    for (unit, fingerprint) in bundle::unit_fingerprints(&bundle.listing) {
+    for (unit, fingerprint) in unit_fingerprints(bundle.listing.as_str()) {
         resource = resource.field(&format!("{UNIT_FIELD}{unit}"), fingerprint, OnChange::Update);
     }
     let mut needed = BTreeSet::new();

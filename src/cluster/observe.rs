@@ -10,8 +10,8 @@ use super::graph::{
     self, ADDONS, ARTIFACT, BOOT, BUNDLE, DIGEST_FIELD, MANIFESTS, NETWORKS, READY, STATE_FIELD, TENANT, UNIT_FIELD,
 };
 use super::{Cluster, tenant_dns, tenants};
+use crate::agent::manifest::unit_fingerprints;
 use crate::blueprint::ControlPlane;
-use crate::bundle::unit_fingerprints;
 use crate::engine::{Live, Resource};
 use crate::error::Result;
 use crate::kube::ObjectSet;

@@ -1,19 +1,24 @@
 //! Writes a group's bundle to the store.
 
+use super::plan::LivePlan;
 use super::{Cluster, public_addresses};
 use crate::blueprint::Group;
 use crate::bundle::{self, Bundle};
 use crate::error::Result;
-use crate::release::Artifacts;
 
 /// Made again here, because a new cluster's public addresses are known only now. Returns its fingerprint.
-pub async fn publish(cluster: &Cluster, group: &Group, artifacts: &Artifacts, has_older: bool) -> Result<String> {
+pub async fn publish(cluster: &Cluster, group: &Group, planned: &LivePlan, has_older: bool) -> Result<String> {
     let (state, store, folder) = (&cluster.state, &cluster.store, bundle::folder(group));
     let public = public_addresses(&*cluster.provider, &cluster.blueprint);
     let bundle = Bundle::new(
         &cluster.blueprint,
         group,
-        &bundle::Inputs { artifacts, public: &public, generation: state.certificates.generation },
+        &bundle::Inputs {
+            scripts: &planned.scripts,
+            artifacts: &planned.artifacts,
+            public: &public,
+            generation: state.certificates.generation,
+        },
     )?;
     let (archive, manifest) = bundle::pack(&bundle, &state.mint())?;
     let (fingerprint, key) = (bundle.fingerprint.clone(), format!("{folder}/{}.tar.gz", bundle.fingerprint));

@@ -8,9 +8,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
 
-use super::graph::{ADDONS, ARTIFACT, BOOT, BUNDLE, DIGEST_FIELD, DRAIN, MANIFESTS, NETWORKS, OWN_KINDS, TENANT};
+use super::graph::{
+    ADDONS, ARTIFACT, BOOT, BUNDLE, DIGEST_FIELD, DRAIN, MANIFESTS, NETWORKS, ORPHANS, OWN_KINDS, TENANT,
+};
 use super::plan::LivePlan;
-use super::{Cluster, Note, boot, drain, publish, tenants};
+use super::{Cluster, Note, boot, drain, orphans, publish, tenants};
 use crate::blueprint::{ControlPlane, Group};
 use crate::distribution::{health_path, manifests};
 use crate::engine::{self, Driver, Event, Live, Resource, poll};
@@ -94,7 +96,7 @@ impl Steps<'_> {
             }
             BUNDLE => {
                 let _turn = self.bundles.acquire().await.context("cannot queue a bundle")?;
-                let fingerprint = publish::publish(cluster, self.group(name)?, &self.planned.artifacts, exists).await?;
+                let fingerprint = publish::publish(cluster, self.group(name)?, self.planned, exists).await?;
                 self.fingerprints.lock().ok().and_then(|mut known| known.insert(name.into(), fingerprint));
                 Ok(())
             }
@@ -112,6 +114,7 @@ impl Steps<'_> {
                 tenants::create(&cluster.api_of(blueprint.tenants.owner(name).unwrap_or_default()).await?, name).await
             }
             NETWORKS => tenants::mend_networks(&cluster.api_of(name).await?, blueprint, name).await,
+            ORPHANS => orphans::remove(cluster, name).await,
             _ => drain::drain(cluster, name, resource.value("machines"), self.limit).await,
         }
     }
@@ -180,6 +183,6 @@ impl Driver for Steps<'_> {
 
     fn only_waits(&self, resource: &Resource) -> bool {
         // All of these can be cut off at any point and taken up again.
-        matches!(resource.kind.as_str(), BOOT | MANIFESTS | NETWORKS | TENANT | ADDONS | DRAIN)
+        matches!(resource.kind.as_str(), BOOT | MANIFESTS | NETWORKS | TENANT | ADDONS | DRAIN | ORPHANS)
     }
 }

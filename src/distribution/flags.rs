@@ -142,6 +142,15 @@ impl Builder<'_> {
         [&profile.components, role].into_iter().chain(own).map(|layer| program.settings(layer).clone()).collect()
     }
 
+    /// Ubuntu's is older than the 3.4 that API servers expect, and an image's ID does not say which it is.
+    fn has_usable_etcd_package(&self) -> bool {
+        let image = &self.group.image;
+        if self.blueprint.allocations.pinned.trusts_unknown_images {
+            return !image.contains("ubuntu");
+        }
+        image.rsplit('/').next().is_some_and(|name| name.starts_with("debian-"))
+    }
+
     pub(super) fn command(&mut self, program: Program, mut flags: Flags) -> Vec<String> {
         let profile = &self.blueprint.profile;
         let (name, _) = program.names();
@@ -167,8 +176,7 @@ impl Builder<'_> {
         }
         let binary = match own_binary {
             Some(path) => self.spec.binary(name, Artifact::File(path)),
-            // Ubuntu's etcd package is older than the 3.4 that API servers expect.
-            None if program == Etcd && !self.group.image.contains("ubuntu") => {
+            None if program == Etcd && self.has_usable_etcd_package() => {
                 self.spec.packages.insert("etcd-server");
                 "/usr/bin/etcd".into()
             }

@@ -33,6 +33,7 @@ pub fn manifests(blueprint: &Blueprint, tp: &TenantPartition, plane: &ControlPla
         "masters": plane.replicas.iter().map(|(name, _)| name).collect::<Vec<_>>(),
         // Nodes serve every partition and must run only one daemon.
         "has_daemon_set": blueprint.tps.first().is_some_and(|first| first.id == tp.id),
+        "prepares_hosts": blueprint.allocations.pinned.mizar_prepares_hosts,
         "vni": tp.id,
         "api_address": address,
         "api_port": port,

@@ -20,7 +20,7 @@ use std::net::Ipv4Addr;
 
 pub use flags::problems as flag_problems;
 pub use identity::Identity;
-pub use node::{HOLLOW_LABEL, PARTITION_LABEL, PROBE_IMAGE};
+pub use node::{HOLLOW_LABEL, PARTITION_LABEL, POOL_LABEL, PROBE_IMAGE};
 pub use prometheus::PORT as PROMETHEUS_PORT;
 pub use proxy::{ANSWER_HEADER, PARTITION_PREFIX};
 pub use spec::{Artifact, Content, Spec, Unit, VARIABLE};
@@ -54,6 +54,8 @@ pub fn spec(blueprint: &Blueprint, group: &Group, public: &PublicAddresses) -> R
     }
     if group.role == Role::TpMaster && blueprint.profile.is_mizar() {
         builder.master_as_node()?;
+    } else if group.role == Role::TpMaster && blueprint.has_overlay() {
+        builder.pod_network();
     }
     builder.balancer()?;
     Ok(builder.spec)

@@ -10,7 +10,6 @@ use super::spec::{Artifact, Content, Unit, VARIABLE, fact, words};
 use crate::blueprint::{ControlPlane, Role};
 use crate::error::{Error, Result};
 use crate::pki::{Authority, Item, Subject};
-use crate::profile::Version;
 
 pub const PARTITION_LABEL: &str = "scaleout.io/partition";
 pub const POOL_LABEL: &str = "scaleout.io/pool";
@@ -126,7 +125,9 @@ impl Builder<'_> {
                 self.spec.add("docker.json", Content::Text(include_str!("../../templates/machine/docker.json").into()));
             // Debian installs it in /usr/sbin and Ubuntu in /usr/bin.
             let docker = Unit::new("docker", "Docker", words(["/usr/bin/env", "dockerd", "--config-file", &config]));
-            self.spec.units.push(Unit { settings: RUNTIME_SETTINGS.into(), after: vec!["containerd"], ..docker });
+            // Docker 29.0 to 29.2 would refuse the kubelet's API version. Older ones refuse this key in docker.json.
+            let settings = [&RUNTIME_SETTINGS[..], &["Environment=DOCKER_MIN_API_VERSION=1.24"]].concat();
+            self.spec.units.push(Unit { settings, after: vec!["containerd"], ..docker });
         }
         let script = self.spec.script("load-images", include_str!("../../templates/machine/load-images.sh"));
         let coredns = self.spec.binary("coredns", Artifact::Release("coredns"));
@@ -162,16 +163,17 @@ impl Builder<'_> {
         flags.set("config", self.spec.add("kubelet.json", Content::Text(format!("{config:#}\n"))));
         flags.set("hostname-override", fact("NAME")).set("node-ip", fact("ADDRESS"));
         let others = self.tenant_servers(Identity::Kubelet, "tenant-server-kubeconfig", &mut flags);
+        self.spec.cgroup = profile.required_cgroup();
         if self.is_arktos() {
-            self.spec.cgroup = Some(1);
             flags
                 .set("container-runtime", "docker")
                 .set("container-runtime-endpoint", "unix:///var/run/dockershim.sock")
+                // With any endpoint it asks for the daemon's newest API, which from Docker 25 on omits the image's size.
+                .set("docker-endpoint", "")
                 .set("network-plugin", "cni")
                 .set("cni-bin-dir", "/opt/cni/bin,/usr/lib/cni")
                 .set("pod-infra-container-image", PAUSE_IMAGE);
         } else {
-            self.spec.cgroup = (profile.version() >= Version(1, 35, 0)).then_some(2);
             flags.set("container-runtime-endpoint", "unix:///run/containerd/containerd.sock");
         }
         let prepare = self.spec.script("prepare-kubelet", include_str!("../../templates/machine/prepare-kubelet.sh"));

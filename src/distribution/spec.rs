@@ -1,5 +1,6 @@
 //! A machine's contents as plain data.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
@@ -23,7 +24,7 @@ pub struct Spec {
 
 pub enum Content {
     Text(String),
-    Script(&'static str),
+    Script(Cow<'static, str>),
     Pki(Item),
 }
 
@@ -73,7 +74,7 @@ impl Spec {
 
     pub fn script(&mut self, name: &str, text: &'static str) -> String {
         let path = format!("/opt/scaleout/libexec/{name}");
-        self.files.insert(path.clone(), Content::Script(text));
+        self.files.insert(path.clone(), Content::Script(text.into()));
         path
     }
 

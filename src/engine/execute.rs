@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use tracing::Instrument;
 
 use super::diff::{Action, Change, edges};
 use super::resource::{Live, Resource};
@@ -81,6 +82,7 @@ async fn run(change: &Change, driver: &dyn Driver, report: &(dyn Fn(Event) + Syn
     report(Event::Started(change));
     let started = Instant::now();
     let resource = &change.resource;
+    tracing::debug!("{} {}: started", change.action.name(), resource.id);
     let outcome = async {
         match (change.action, &change.live) {
             (Action::Update, Some(live)) => retry(|| driver.update(resource, live)).await,
@@ -92,7 +94,10 @@ async fn run(change: &Change, driver: &dyn Driver, report: &(dyn Fn(Event) + Syn
             _ => retry(|| driver.create(resource)).await,
         }
     }
+    .instrument(tracing::info_span!("step", id = %resource.id))
     .await;
+    let ending = if outcome.is_ok() { "done" } else { "failed" };
+    tracing::debug!("{} {}: {ending} after {:.1?}", change.action.name(), resource.id, started.elapsed());
     report(if outcome.is_ok() { Event::Finished(change, started.elapsed()) } else { Event::Failed(change) });
     outcome.map_err(|error| error.during(format!("cannot {} {}", change.action.name(), resource.id)))
 }

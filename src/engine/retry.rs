@@ -9,6 +9,27 @@ use crate::error::{Error, Kind, Result};
 /// Spans GCE's per-minute rate limits and the five minutes that AWS allows for consistency.
 const PATIENCE: Duration = Duration::from_secs(300);
 
+/// Says when a wait has lasted long enough to be mentioned: after 10 s, and then at growing intervals.
+struct Reminder {
+    started: Instant,
+    due: Duration,
+}
+
+impl Reminder {
+    fn new() -> Self {
+        Self { started: Instant::now(), due: Duration::from_secs(10) }
+    }
+
+    fn is_due(&mut self) -> bool {
+        let waited = self.started.elapsed();
+        if waited < self.due {
+            return false;
+        }
+        self.due = waited + (waited * 2).min(Duration::from_secs(120));
+        true
+    }
+}
+
 /// Repeats `work` with back-off while it fails with a passing error. `SCALEOUT_RETRY_SECONDS` sets for how long.
 pub async fn retry<T, F: Future<Output = Result<T>>>(work: impl FnMut() -> F) -> Result<T> {
     let chosen = std::env::var("SCALEOUT_RETRY_SECONDS").ok().and_then(|seconds| seconds.parse::<u32>().ok());
@@ -23,7 +44,19 @@ pub async fn retry_for<T, F: Future<Output = Result<T>>>(patience: Duration, wor
         .with_max_delay(Duration::from_secs(8))
         .with_jitter()
         .without_max_times();
-    let outcome = work.retry(backoff).when(|error: &Error| error.is_passing() && started.elapsed() < patience).await;
+    let mut reminder = Reminder::new();
+    let tell = |error: &Error, pause: Duration| {
+        tracing::debug!("trying again in {pause:.1?}: {error}");
+        if reminder.is_due() {
+            tracing::info!(
+                "still trying after {} s of at most {}: {error}",
+                started.elapsed().as_secs(),
+                patience.as_secs()
+            );
+        }
+    };
+    let is_worth_retrying = |error: &Error| error.is_passing() && started.elapsed() < patience;
+    let outcome = work.retry(backoff).when(is_worth_retrying).notify(tell).await;
     outcome.map_err(|error| match error.kind {
         Kind::Passing => Error {
             kind: Kind::Failed,
@@ -42,6 +75,7 @@ pub async fn poll<T, F: Future<Output = Result<Option<T>>>>(
     mut ask: impl FnMut() -> F,
 ) -> Result<T> {
     let started = Instant::now();
+    let mut reminder = Reminder::new();
     loop {
         let last_error = match ask().await {
             Ok(Some(answer)) => return Ok(answer),
@@ -51,6 +85,9 @@ pub async fn poll<T, F: Future<Output = Result<Option<T>>>>(
         };
         if started.elapsed() >= limit {
             return Err(Error::failed(format!("gave up after {} s waiting for {what}{last_error}", limit.as_secs())));
+        }
+        if reminder.is_due() {
+            tracing::info!("still waiting for {what} after {} s{last_error}", started.elapsed().as_secs());
         }
         tokio::time::sleep((started.elapsed() / 20).clamp(Duration::from_millis(20), Duration::from_secs(5))).await;
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::quantity::{Period, Version};
-use super::types::{Aws, Distribution, Gce, Master, NetworkProvider, Pool, Profile, ProviderChoice};
+use super::types::{Aws, Distribution, Gce, MachineKind, Master, NetworkProvider, Pool, Profile, ProviderChoice};
 
 /// The one provider that a valid profile names.
 #[derive(Clone, Copy)]
@@ -73,6 +73,15 @@ impl Distribution {
     }
 }
 
+impl MachineKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Container => "container",
+            Self::Vm => "vm",
+        }
+    }
+}
+
 impl Profile {
     pub fn is_arktos(&self) -> bool {
         self.release.distribution == Distribution::Arktos
@@ -84,6 +93,11 @@ impl Profile {
 
     pub fn version(&self) -> Version {
         self.release.version.unwrap_or(if self.is_arktos() { Version(1, 0, 0) } else { Version(1, 34, 3) })
+    }
+
+    /// The cgroup version that the release's kubelet cannot do without.
+    pub fn required_cgroup(&self) -> Option<u8> {
+        if self.is_arktos() { Some(1) } else { (self.version() >= Version(1, 35, 0)).then_some(2) }
     }
 
     pub fn service_support(&self) -> bool {

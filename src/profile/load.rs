@@ -23,6 +23,7 @@ pub struct Overrides {
 }
 
 /// A profile and where it came from. It may still have problems; see [`Loaded::check`].
+#[derive(Clone)]
 pub struct Loaded {
     pub profile: Profile,
     /// Paths in the profile start here.
@@ -31,6 +32,7 @@ pub struct Loaded {
     problems: Vec<Problem>,
 }
 
+#[derive(Clone)]
 struct Source {
     file: String,
     lines: BTreeMap<String, usize>,

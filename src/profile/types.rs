@@ -36,7 +36,7 @@ pub struct Profile {
     /// Labels (GCE) or tags (AWS) for the cloud resources.
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
-    /// Machine image on a cloud: `debian-12` (default), `ubuntu-22.04` (default with Mizar), a GCE image path or an AMI ID.
+    /// Machine image on a cloud: `debian-12` (default), `ubuntu-22.04`, a GCE image path or an AMI ID.
     #[serde(default)]
     #[schemars(extend("format" = "word"))]
     pub image: Option<String>,
@@ -84,7 +84,7 @@ pub struct Profile {
 
 section! {
     pub struct ProviderChoice {
-        /// systemd-nspawn machines on this Linux host.
+        /// Containers and VMs on this Linux host.
         pub local: Option<Local>,
         /// Google Compute Engine.
         pub gce: Option<Gce>,
@@ -97,7 +97,19 @@ section! {
     pub struct Local {
         /// Lets machines reach outside, to pull images. Default: false.
         pub outbound: bool,
+        /// What nodes run in. Default: `container`, or `vm` where this host's cgroups cannot run the release's kubelet.
+        pub nodes: Option<MachineKind>,
+        /// What masters and the proxy run in. Default: `container`; with Mizar, whose masters run kubelets, as for `nodes`.
+        pub masters: Option<MachineKind>,
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum MachineKind {
+    #[default]
+    Container,
+    Vm,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

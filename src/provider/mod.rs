@@ -6,14 +6,16 @@ pub mod local;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::process::Command;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
+use crate::agent::scripts::Scripts;
 use crate::blueprint::{Blueprint, Group};
 use crate::engine::{Change, Driver, Live, Resource};
 use crate::error::Result;
-use crate::profile::{Platform, ProviderChoice};
+use crate::profile::{Platform, Profile, ProviderChoice};
 use crate::state::Store;
 
 /// The keys of the mark that every resource gets when it is created.
@@ -96,21 +98,27 @@ pub trait Provider: Driver {
     async fn remove_machines(&self, machines: &[Machine]) -> Result<()>;
 
     /// The end of what a machine has written to its serial console, where the boot script puts its errors.
-    #[allow(dead_code)]
     async fn console(&self, _machine: &Machine) -> Result<String> {
         Ok(String::new())
     }
 
     /// Why a healthy new machine may take a while to send its first report.
-    #[allow(dead_code)]
     fn silence_hint(&self) -> Option<&'static str> {
         None
     }
 
-    /// The program and arguments that enter a machine, where that is not SSH.
-    fn enter(&self, _machine: &Machine) -> Option<Vec<String>> {
+    /// A command that runs `words` as root on a machine, where the user's SSH keys are not the way in.
+    fn enter(&self, _machine: &Machine, _words: &[String], _wants_terminal: bool) -> Option<Command> {
         None
     }
+
+    /// Settles what the profile leaves open and only this place can answer. State records the result.
+    fn fill_in_defaults(&self, _profile: &mut Profile, _recorded: Option<&Profile>) {}
+}
+
+/// How long a boot may take unless `--timeout` says otherwise.
+pub fn boot_timeout(profile: &Profile) -> Duration {
+    if profile.provider.is_local() { local::host::boot_timeout(profile) } else { Duration::from_secs(900) }
 }
 
 /// Pure. Resources that run machines set `group`, `COUNT_FIELD` and `RUNNING_FIELD`, and wait for no bundle.
@@ -132,13 +140,14 @@ pub fn public_address_id(blueprint: &Blueprint, group: &Group) -> String {
     }
 }
 
-/// The shell functions by which a machine reaches its store and learns who it is.
-pub fn boot_fragment(choice: &ProviderChoice, store_name: &str) -> Result<String> {
-    match choice.platform() {
-        Platform::Local => Ok(local::BOOT_FRAGMENT.into()),
-        Platform::Gce(settings) => gce::boot_fragment(settings, store_name),
-        Platform::Aws(settings) => aws::boot_fragment(settings, store_name),
-    }
+/// The boot script and the agent, with the shell functions by which a machine reaches its store and learns who it is.
+pub fn scripts(profile: &Profile, store_name: &str) -> Result<Scripts> {
+    let fragment = match profile.provider.platform() {
+        Platform::Local => local::BOOT_FRAGMENT.into(),
+        Platform::Gce(settings) => gce::boot_fragment(settings, store_name)?,
+        Platform::Aws(settings) => aws::boot_fragment(settings, store_name)?,
+    };
+    Scripts::new(profile, &fragment)
 }
 
 /// `cluster_name` is empty for `list`. `timeout` is the user's limit for each wait, in place of the provider's own.
@@ -148,7 +157,7 @@ pub async fn connect(
     timeout: Option<Duration>,
 ) -> Result<Box<dyn Provider>> {
     match choice.platform() {
-        Platform::Local => Ok(Box::new(local::Local::new(cluster_name))),
+        Platform::Local => Ok(Box::new(local::Local::new(cluster_name, timeout))),
         Platform::Gce(settings) => gce::connect(settings, cluster_name, timeout).await,
         Platform::Aws(settings) => aws::connect(settings, cluster_name, timeout).await,
     }

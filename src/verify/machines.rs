@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::check::{Check, Fault};
 use super::diagnosis::Cause;
 use super::snapshot::Snapshot;
+use crate::agent::report::Report;
 use crate::blueprint::{Blueprint, Group};
-use crate::bundle::report::Report;
 
 /// Far above the time that a report takes to be stored, and below a node lease's forty seconds.
 const MAX_SKEW: Duration = Duration::seconds(30);

@@ -22,7 +22,7 @@ pub use check::{Check, Status};
 pub use diagnosis::Finding;
 pub use machines::Restarts;
 
-use crate::bundle::boot;
+use crate::agent::scripts;
 use crate::cluster::{Cluster, Note};
 use crate::error::Result;
 use snapshot::Snapshot;
@@ -56,7 +56,7 @@ async fn look(cluster: &Cluster) -> Result<(Snapshot, Vec<Check>)> {
 pub async fn verify(cluster: &Cluster, options: Options, note: Note<'_>) -> Result<Verdict> {
     let started = Instant::now();
     // Long enough for every machine to have reported once more.
-    let window = boot::interval(&cluster.blueprint.profile) + Duration::from_secs(2);
+    let window = scripts::interval(&cluster.blueprint.profile) + Duration::from_secs(2);
     let mut last_note = String::new();
     let (first, is_broken) = loop {
         let looking = Instant::now();

@@ -1,8 +1,9 @@
 #!/bin/bash
-# Runs early in a local machine. Nothing here reaches the host.
+# Runs early in a local container, and makes it look like a machine to runtimes and kubelets. Nothing here reaches the host.
 set -euo pipefail
 mount --make-rshared /
-findmnt --noheadings --list --types cgroup --output TARGET | while read -r hierarchy; do
+# A host with cgroup v2 has none of these.
+for hierarchy in $(findmnt --noheadings --list --types cgroup --output TARGET); do
   mount -o remount,bind,rw "$hierarchy"
 done
 

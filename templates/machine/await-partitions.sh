@@ -3,6 +3,9 @@
 # Waits until each partition has its manifests. Only the first is waited for without
 # limit: one dead partition must not keep a machine from serving the others.
 set -euo pipefail
+slowness=1
+# shellcheck disable=SC1091
+source "${0%/*}/pace"
 
 is_ready() {
   local key value server authority credential
@@ -13,13 +16,13 @@ is_ready() {
       client-certificate:) credential=$value ;;
     esac
   done <"$1"
-  curl --silent --fail --max-time 5 --output /dev/null --cacert "$authority" --cert "$credential" \
+  curl --silent --fail --max-time $((5 * slowness)) --output /dev/null --cacert "$authority" --cert "$credential" \
     "$server/api/v1/namespaces/kube-public/configmaps/scaleout-manifests"
 }
 
-until is_ready "$1"; do sleep 1; done
+until is_ready "$1"; do pause 1; done
 shift
 SECONDS=0
 for kubeconfig; do
-  until ((SECONDS > 60)) || is_ready "$kubeconfig"; do sleep 1; done
+  until ((SECONDS > 60 * slowness)) || is_ready "$kubeconfig"; do pause 1; done
 done

@@ -1,11 +1,11 @@
 #!/bin/bash
-# Usage: pod-network routed|overlay|mizar PARTITION PARTITIONS_FILE HOLLOW_NODES
-# Writes this node's CNI configuration and routes. Each line of the file is: name, node range, pod range.
+# Usage: pod-network routed|overlay|master|mizar PARTITION PARTITIONS_FILE HOLLOW_NODES [MASTERS_FILE]
+# Writes this node's CNI configuration and routes. Each line of the first file is: name, node range, pod range.
+# The second has the address of each master in the overlay.
 set -euo pipefail
-mode=$1 partition=$2 partitions=$3 hollow_nodes=$4
+mode=$1 partition=$2 partitions=$3 hollow_nodes=$4 masters=${5-/dev/null}
 uplink=$(ip -o route show default | sed -n '1s/.* dev \([^ ]*\).*/\1/p')
 mtu=$(<"/sys/class/net/$uplink/mtu")
-echo 1 >/proc/sys/net/ipv4/ip_forward
 
 # The overlay needs no registry of nodes: the node at offset i of a node range owns block i of
 # the pod range, and its tunnel's MAC address holds its own address.
@@ -21,19 +21,27 @@ possible_nodes() {
     }' "$partitions"
 }
 
+# A master has no block. It takes its own address with 240 as the first octet, which no cloud or cluster uses,
+# so that replies to it go through the tunnel too. EC2 would drop them outside of it.
+# Prints that address, its own and its MAC for each master.
+overlay_masters() {
+  awk -F. '{ printf "240.%d.%d.%d %s 02:5c:%02x:%02x:%02x:%02x\n", $2, $3, $4, $0, $1, $2, $3, $4 }' "$masters"
+}
+
+# Reads this machine's line of one of the two functions above.
 join_overlay() {
-  local block mac
-  read -r block _ mac < <(possible_nodes "$partition" | grep -F " $ADDRESS ")
-  POD_BLOCK=$block/24
+  local mac
+  read -r block _ mac
   mtu=$((mtu - 50))
   [[ -e /sys/class/net/overlay ]] ||
     ip link add overlay address "$mac" mtu "$mtu" type vxlan id 1 local "$ADDRESS" dstport 4789 nolearning
   ip address replace "$block/32" dev overlay
   ip link set overlay up
-  possible_nodes | awk -v own="$block" '$1 != own {
+  { possible_nodes && overlay_masters; } | awk -v own="$block" '$1 != own {
     print "neighbour replace", $1, "lladdr", $3, "dev overlay nud permanent"
-    print "route replace", $1 "/24 via", $1, "dev overlay onlink" }' | ip -batch -
-  possible_nodes | awk '!seen[$3]++ { print "fdb replace", $3, "dev overlay dst", $2, "self permanent" }' | bridge -batch -
+    print "route replace", $1 ($1 ~ /^240\./ ? "/32" : "/24"), "via", $1, "dev overlay onlink" }' | ip -batch -
+  { possible_nodes && overlay_masters; } |
+    awk '!seen[$3]++ { print "fdb replace", $3, "dev overlay dst", $2, "self permanent" }' | bridge -batch -
 }
 
 # Pods keep their addresses among each other, and borrow the node's towards anything else.
@@ -57,7 +65,7 @@ write_cni() {
   mkdir -p /etc/cni/net.d
   # In place: containerd reloads on a write, and overlooks a file that is moved in.
   printf '%s\n' "$2" >"/etc/cni/net.d/$1"
-  # Mizar's init container puts its own copy in place, which is no damage.
+  # Where Mizar's own script prepares the host, it puts its own copy in place, which is no damage.
   [[ $mode == mizar ]] || sha256sum "/etc/cni/net.d/$1" >/var/lib/scaleout-agent/cni.sums
 }
 
@@ -71,6 +79,14 @@ name_hollow_nodes() {
   awk '/# hollow$/ { print "address replace", $1 "/32 dev lo" }' /etc/hosts | ip -batch -
 }
 
+if [[ $mode == master ]]; then
+  # The cloud's firewall cannot see into the tunnel, so only replies may come out of it.
+  ensure_rule filter INPUT -i overlay -m conntrack ! --ctstate ESTABLISHED,RELATED -j DROP
+  join_overlay < <(overlay_masters | grep -F " $ADDRESS ")
+  exit
+fi
+
+echo 1 >/proc/sys/net/ipv4/ip_forward
 # The metadata service would hand a pod the node's cloud identity. Its DNS stays open.
 ensure_rule raw PREROUTING -d 169.254.169.254 -p tcp ! --dport 53 -j DROP
 
@@ -81,10 +97,21 @@ if [[ $mode == mizar ]]; then
     mkdir /sys/fs/bpf
     mount -o remount,bind,ro /sys
   fi
+  # The daemon would do these only after restarting rsyslog, which Debian 12 does not have.
+  mkdir -p /run/netns
+  ((mtu >= 9000)) || ip link set "$uplink" mtu 9000 || true
+  # A container may not change the settings that are its host's.
+  sysctl --quiet --load /etc/sysctl.d/99-zz-scaleout.conf || systemd-detect-virt --quiet --container
+  ln -sfn /var/mizar/build/bin /trn_bin
+  ln -sfn /var/mizar/build/xdp /trn_xdp
+  ln -sfn /sys/fs/bpf /bpffs
   write_cni 10-mizarcni.conf '{"cniVersion": "0.3.1", "name": "mizarcni", "type": "mizarcni"}'
   exit
 fi
-[[ $mode == routed ]] || join_overlay
+if [[ $mode == overlay ]]; then
+  join_overlay < <(possible_nodes "$partition" | grep -F " $ADDRESS ")
+  POD_BLOCK=$block/24
+fi
 # Without this, a packet for an unused address would bounce between node and router.
 ip route replace unreachable "$POD_BLOCK"
 if ((hollow_nodes > 0)); then

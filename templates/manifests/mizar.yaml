@@ -61,12 +61,21 @@ spec:
       tolerations: [{operator: Exists}]
       volumes:
         - {name: var, hostPath: {path: /var, type: Directory}}
+<%- if not prepares_hosts %>
+        - {name: cni, hostPath: {path: /opt/cni/bin, type: DirectoryOrCreate}}
+<%- endif %>
       initContainers:
         - name: node-init
           image: << init_image | json >>
+<%- if prepares_hosts %>
           command: [./node-init.sh]
           securityContext: {privileged: true}
           volumeMounts: [{name: var, mountPath: /home}]
+<%- else %>
+<# The image's own script would run apt and pip on the host at every start. The machine's bundle does the rest. #>
+          command: [sh, -ec, "cp -rf /var/mizar /host/var/ && cp -f /var/mizar/build/bin/mizarcni /host/cni/"]
+          volumeMounts: [{name: var, mountPath: /host/var}, {name: cni, mountPath: /host/cni}]
+<%- endif %>
       containers:
         - name: daemon
           image: << daemon_image | json >>

@@ -6,6 +6,7 @@ import socket
 
 import pytest
 
+from ..live.host import wait_for
 from .booter import Booter
 from .driver import REPLICATED, TWO_BY_TWO, inventory
 from .router import OPERATOR, STRANGER
@@ -107,6 +108,14 @@ def test_a_cluster_outlives_its_machines(cloud, operator, booted, prepared_kuber
             cloud.remove("instance", "perf-tp-1-master")
         assert verified(operator, "up", "--yes")
         assert etcd_cluster() == before
+
+        # The cloud replaces a node by itself. Once the old Node is silent, `up` removes it.
+        (node,) = (name for kind, name, _ in inventory(cloud) if kind == "instance" and "/" in name)
+        with cloud.lock:
+            cloud.remove("instance", node)
+        wait_for(lambda: "orphaned-nodes" in operator.with_profile("plan").stdout, "an orphan", 180)
+        assert verified(operator, "up", "--yes")
+        operator.with_profile("plan", "--check")
 
         for count in (2, 1):
             operator.edit({"resourcePartitions.pools.default.count": count})

@@ -63,6 +63,10 @@ fn detail(change: &Change) -> String {
         (graph::DRAIN, ..) => {
             parts.push(format!("evicts the pods of {} machines", change.resource.value("machines").split(' ').count()))
         }
+        (graph::ORPHANS, ..) => {
+            let nodes: Vec<&str> = change.resource.value("nodes").split(' ').collect();
+            parts.push(format!("deletes the Nodes whose machines are gone: {}", abridged(&nodes)))
+        }
         _ => {}
     }
     parts.extend(change.loses_data().then(|| "LOSES DATA".into()));

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use chrono::Utc;
 
 use super::{NO_CLUSTER_ID, Options, Plan, design};
+use crate::agent::scripts::Scripts;
 use crate::blueprint::Blueprint;
 use crate::bundle;
 use crate::cluster::fleet::View;
-use crate::cluster::{Cluster, Note, graph, observe, public_addresses, rollout, tenants};
+use crate::cluster::{Cluster, Note, graph, observe, orphans, public_addresses, rollout, tenants};
 use crate::engine::{self, Live, Resource, retry};
 use crate::error::{Error, Result, bulleted};
 use crate::profile::Loaded;
-use crate::provider::Provider;
+use crate::provider::{self, Provider};
 use crate::release::{self, Artifacts};
 use crate::state::{Certificates, Layout, State, Store};
 
@@ -25,7 +26,7 @@ pub struct LivePlan {
     pub state: State,
     pub is_state_changed: bool,
     pub artifacts: Artifacts,
-    store_name: String,
+    pub scripts: Scripts,
 }
 
 /// Reads and writes nothing but this computer's cache.
@@ -47,7 +48,9 @@ pub async fn live(
         tokio::try_join!(read_store, retry(|| provider.observe()), retry(|| provider.store_name()))?;
     refuse_namesakes(&found, recorded.as_ref(), &loaded.profile.name)?;
     let old = recorded.as_ref().map(|state| state.layout.blueprint()).transpose()?;
-    let (blueprint, addons) = design(loaded, old.as_ref())?;
+    let mut loaded = loaded.clone();
+    provider.fill_in_defaults(&mut loaded.profile, old.as_ref().map(|old| &old.profile));
+    let (blueprint, addons) = design(&loaded, old.as_ref())?;
     let mut state =
         next_state(recorded.clone(), store.map_or(NO_CLUSTER_ID, |store| &store.cluster_id), &blueprint, options)?;
 
@@ -64,22 +67,25 @@ pub async fn live(
         resolve_images(&**provider, &blueprint, &mut state.images)
     )?;
     let is_state_changed = recorded.as_ref() != Some(&state);
+    let scripts = provider::scripts(&blueprint.profile, &store_name)?;
     let mut planned = LivePlan {
         plan: Plan { blueprint, addons, changes: Vec::new(), old },
         options,
         state,
         is_state_changed,
         artifacts,
-        store_name,
+        scripts,
     };
 
-    let wanted = planned.resources(&**provider)?;
+    let mut wanted = planned.resources(&**provider)?;
     let mut view = Arc::new(View::default());
     if let Some(store) = store.filter(|_| recorded.is_some()) {
         let stored = observe::stored(store, &listed, &wanted).await?;
         if !options.machines_only {
             let cluster = planned.cluster(provider, store);
-            found.extend(observe::running(&cluster, &stored).await?);
+            let (running, orphans) = tokio::join!(observe::running(&cluster, &stored), orphans::steps(&cluster));
+            found.extend(running?);
+            wanted.extend(orphans);
             view = cluster.fleet.view().await?;
         }
         planned.refuse_stranding(provider, store).await?;
@@ -141,13 +147,13 @@ impl LivePlan {
     fn resources(&self, provider: &dyn Provider) -> Result<Vec<Resource>> {
         let Plan { blueprint, addons, .. } = &self.plan;
         let bundles = bundle::Inputs {
+            scripts: &self.scripts,
             artifacts: &self.artifacts,
             public: &public_addresses(provider, blueprint),
             generation: self.state.certificates.generation,
         };
         let inputs = graph::Inputs {
             cluster_id: &self.state.id,
-            store_name: &self.store_name,
             images: &self.state.images,
             bundles,
             addons,

@@ -11,16 +11,17 @@ use crate::distribution::PublicAddresses;
 use crate::engine::{self, Resource};
 use crate::error::Result;
 use crate::profile::Loaded;
-use crate::provider::Machine;
+use crate::provider::{self, Machine};
 use crate::release::Artifacts;
 
 fn offline_resources(blueprint: &Blueprint, addons: &Addons, options: Options) -> Result<Vec<Resource>> {
     let artifacts = Artifacts::placeholders(&blueprint.profile, &graph::wanted_artifacts(blueprint)?);
     let images = blueprint.groups.iter().map(|group| (group.image.clone(), group.image.clone())).collect();
-    let bundles = bundle::Inputs { artifacts: &artifacts, public: &PublicAddresses::new(), generation: 1 };
+    let scripts = provider::scripts(&blueprint.profile, NO_STORE_NAME)?;
+    let bundles =
+        bundle::Inputs { scripts: &scripts, artifacts: &artifacts, public: &PublicAddresses::new(), generation: 1 };
     let inputs = graph::Inputs {
         cluster_id: NO_CLUSTER_ID,
-        store_name: NO_STORE_NAME,
         images: &images,
         bundles,
         addons,

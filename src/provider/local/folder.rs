@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::KIND_FIELD;
 use crate::engine::{Live, Resource};
 use crate::error::{Context, Error, Result};
 use crate::home;
+use crate::profile::MachineKind;
 
 const MARK: &str = "resource.json";
 
@@ -29,6 +31,11 @@ pub struct Mark {
 impl Mark {
     pub fn owner(&self) -> &str {
         self.text("owner")
+    }
+
+    /// Of a machine, its disk or its image.
+    pub fn kind(&self) -> MachineKind {
+        if self.text(KIND_FIELD) == MachineKind::Vm.name() { MachineKind::Vm } else { MachineKind::Container }
     }
 
     pub fn text(&self, key: &str) -> &str {

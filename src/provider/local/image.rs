@@ -1,4 +1,4 @@
-//! The root file system that all local machines share, built once and cached.
+//! The images that local machines share, one per kind of machine, built once and cached.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -7,58 +7,93 @@ use tokio::process::Command;
 
 use crate::digest::fingerprint;
 use crate::error::{Context, Result};
+use crate::profile::MachineKind;
 use crate::{home, programs};
 
 /// Everything that any bundle asks for, since machines may have no way out to fetch it.
 const PACKAGES: &str = "systemd,systemd-sysv,dbus,iproute2,iptables,conntrack,procps,curl,e2fsprogs,busybox-static,\
-    etcd-server,haproxy,containerd,runc,docker.io,containernetworking-plugins,apparmor,prometheus";
-const BUILD: &str = include_str!("../../../templates/local/build-image.sh");
-const OVERLAY: [(&str, u32, &str); 5] = [
-    ("etc/systemd/system/contained.service", 0o644, include_str!("../../../templates/local/contained.service")),
-    ("etc/systemd/system/scaleout-boot.service", 0o644, include_str!("../../../templates/local/boot.service")),
-    ("etc/default/scaleout-host", 0o644, include_str!("../../../templates/local/host.env")),
-    ("usr/local/sbin/contained", 0o755, include_str!("../../../templates/local/contained.sh")),
-    ("usr/local/sbin/runc", 0o755, include_str!("../../../templates/local/runc.sh")),
-];
+    etcd-server,haproxy,containerd,runc,docker.io,containernetworking-plugins,apparmor,prometheus,ethtool,rpcbind,sudo";
+/// Not the smaller cloud kernel, which cannot mount the host's folders.
+const VM_PACKAGES: &str = "linux-image-amd64,udev,lz4,grub-pc-bin,grub2-common,fdisk,openssh-server";
 
-pub fn path() -> PathBuf {
-    let recipe = OVERLAY.iter().fold(format!("{PACKAGES}{BUILD}"), |recipe, (path, _, text)| recipe + path + text);
-    home::cache().join("images").join(format!("debian-12-{}", fingerprint(recipe)))
+/// A file in the folder where an image is built. Those under `overlay/` end up in the image.
+struct File {
+    path: &'static str,
+    mode: u32,
+    text: &'static str,
 }
 
-pub async fn ensure() -> Result<PathBuf> {
-    let image = path();
+macro_rules! file {
+    ($path:literal, $mode:literal, $template:literal) => {
+        File { path: $path, mode: $mode, text: include_str!(concat!("../../../templates/local/", $template)) }
+    };
+}
+
+const COMMON_FILES: [File; 3] = [
+    file!("build.sh", 0o644, "build-image.sh"),
+    file!("overlay/etc/systemd/system/prepare-machine.service", 0o644, "prepare.service"),
+    file!("overlay/etc/systemd/system/scaleout-boot.service", 0o644, "boot.service"),
+];
+const CONTAINER_FILES: [File; 3] = [
+    file!("overlay/etc/default/scaleout-host", 0o644, "host.env"),
+    file!("overlay/usr/local/sbin/prepare-machine", 0o755, "contained.sh"),
+    file!("overlay/usr/local/sbin/runc", 0o755, "runc.sh"),
+];
+const VM_FILES: [File; 3] = [
+    file!("overlay/etc/default/scaleout-host", 0o644, "vm.env"),
+    file!("overlay/usr/local/sbin/prepare-machine", 0o755, "virtual.sh"),
+    file!("pack-disk.sh", 0o644, "pack-disk.sh"),
+];
+
+/// The name of the image's resource.
+pub fn name(kind: MachineKind) -> &'static str {
+    match kind {
+        MachineKind::Container => "debian-12",
+        MachineKind::Vm => "debian-12-vm",
+    }
+}
+
+fn packages(kind: MachineKind) -> String {
+    match kind {
+        MachineKind::Container => PACKAGES.into(),
+        MachineKind::Vm => format!("{PACKAGES},{VM_PACKAGES}"),
+    }
+}
+
+fn files(kind: MachineKind) -> impl Iterator<Item = File> {
+    COMMON_FILES.into_iter().chain(match kind {
+        MachineKind::Container => CONTAINER_FILES,
+        MachineKind::Vm => VM_FILES,
+    })
+}
+
+pub fn path(kind: MachineKind) -> PathBuf {
+    let recipe = files(kind).fold(packages(kind), |recipe, file| recipe + file.path + file.text);
+    home::cache().join("images").join(format!("{}-{}", name(kind), fingerprint(recipe)))
+}
+
+pub async fn ensure(kind: MachineKind) -> Result<PathBuf> {
+    let image = path(kind);
     let _only_builder = home::lock_file(image.with_extension("lock")).await?;
     if image.is_dir() {
         return Ok(image);
     }
     let work = image.with_extension("partial");
     home::remove_dir(&work)?;
-    for (path, mode, text) in OVERLAY {
-        let file = work.join("overlay").join(path);
-        home::write_private(&file, text)?;
-        std::fs::set_permissions(&file, PermissionsExt::from_mode(mode))
-            .context(format!("cannot write {}", file.display()))?;
+    for file in files(kind) {
+        let path = work.join(file.path);
+        home::write_private(&path, file.text)?;
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(file.mode))
+            .context(format!("cannot write {}", path.display()))?;
     }
-    home::write_private(&work.join("build.sh"), BUILD)?;
     // In namespaces of its own, so that its mounts and children end with it, and it ends with scaleout.
     let mut command = Command::new("setpriv");
-    command.args([
-        "--pdeathsig",
-        "KILL",
-        "unshare",
-        "--mount",
-        "--pid",
-        "--fork",
-        "--kill-child",
-        "--mount-proc",
-        "bash",
-    ]);
-    command.arg(work.join("build.sh")).arg(work.join("root")).arg(work.join("overlay")).arg(PACKAGES);
+    command.args("--pdeathsig KILL unshare --mount --pid --fork --kill-child --mount-proc bash".split(' '));
+    command.arg(work.join("build.sh")).arg(kind.name()).arg(&work).arg(packages(kind));
     programs::run(&mut command).await.map_err(|error| {
         error.during("cannot build the machine image").hint("it needs Debian's package archive, once")
     })?;
-    std::fs::rename(work.join("root"), &image).context(format!("cannot write {}", image.display()))?;
+    std::fs::rename(work.join("image"), &image).context(format!("cannot write {}", image.display()))?;
     home::remove_dir(&work)?;
     Ok(image)
 }

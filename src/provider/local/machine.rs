@@ -1,35 +1,62 @@
 //! A local machine and its data disk.
 
 use std::net::Ipv4Addr;
-use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal};
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::folder::{Folder, Mark};
-use super::{DISK, IMAGE, Local, MACHINE, network, network_id, process};
-use crate::blueprint::{Blueprint, Group};
-use crate::engine::{OnChange, Resource, poll};
+use super::host::{self, Accelerator};
+use super::{DISK, IMAGE, KIND_FIELD, Local, MACHINE, container, image, network, network_id, process, vm};
+use crate::blueprint::{Blueprint, Disk, Group};
+use crate::engine::{OnChange, Resource};
 use crate::error::{Error, Result};
 use crate::home;
+use crate::profile::MachineKind;
 use crate::provider::{Inputs, Machine, RUNNING_FIELD};
 
+/// Starts a command in a machine with nothing of the caller's environment.
+pub const SHELL_ENVIRONMENT: [&str; 5] = [
+    "/usr/bin/env",
+    "-i",
+    "HOME=/root",
+    "TERM=xterm",
+    "PATH=/opt/scaleout/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin",
+];
+/// How long a shutdown may take before the power is cut. Passing it is no failure.
+const CONTAINER_GRACE: Duration = Duration::from_secs(20);
+const VM_GRACE: Duration = Duration::from_secs(90);
+
+fn disk_resource(group: &Group, disk: &Disk, kind: MachineKind) -> Resource {
+    let keep = OnChange::Refuse("keep provider.local.masters as it was, or make a new cluster");
+    let resource =
+        Resource { holds_data: true, ..Resource::new(DISK, &group.name) }.field(KIND_FIELD, kind.name(), keep);
+    match kind {
+        MachineKind::Container => resource,
+        MachineKind::Vm => resource.field("size", disk.size, OnChange::Grow),
+    }
+}
+
 pub fn resources(blueprint: &Blueprint, group: &Group, inputs: &Inputs) -> Vec<Resource> {
-    let disk = group.data_disk.as_ref().map(|_| Resource { holds_data: true, ..Resource::new(DISK, &group.name) });
+    let kind = host::kind_of(&blueprint.profile, group.role);
+    let disk = group.data_disk.as_ref().map(|disk| disk_resource(group, disk, kind));
     let machine = |name: String| {
         let node = blueprint.rp(&group.partition).and_then(|rp| blueprint.fixed_node(rp, &name));
         let address = group.address.or(node.map(|(address, _)| address)).unwrap_or(Ipv4Addr::UNSPECIFIED);
         let resource = Resource::new(MACHINE, name)
             .field("address", address, OnChange::Replace)
+            .field(KIND_FIELD, kind.name(), OnChange::Replace)
             .field(RUNNING_FIELD, true, OnChange::Update)
-            .after([format!("{IMAGE}/debian-12"), network_id(blueprint.name())])
+            .after([format!("{IMAGE}/{}", image::name(kind)), network_id(blueprint.name())])
             .after(disk.as_ref().map(|disk| &disk.id));
         let spec = json!({
             "role": group.role.name(),
             "podBlock": node.map(|(_, block)| block),
             "hasDisk": disk.is_some(),
             "offset": network::offset(blueprint, group),
+            "memoryMib": vm::memory_mib(blueprint, group),
             "bootScript": inputs.boot_scripts.get(&group.name),
         });
         Resource { spec, group: Some(group.name.clone()), ..resource }
@@ -61,19 +88,19 @@ pub async fn start(local: &Local, folder: &Folder) -> Result<()> {
     if is_running(local, folder) {
         return Ok(());
     }
-    kill(folder).await?;
+    kill(local, folder).await?;
     let (mark, network_mark) = (folder.require_mark()?, local.network().require_mark()?);
     let router = process::pid(&local.network())
         .ok_or_else(|| Error::failed("the cluster's network is down").hint("run `scaleout up`"))?;
     let machine = describe(local, folder, &mark);
-    let image = std::fs::read_link(local.folder(IMAGE, "debian-12").join("root")).unwrap_or_default();
+    let image = std::fs::read_link(local.folder(IMAGE, image::name(mark.kind())).join("root")).unwrap_or_default();
     folder.link("image", &image)?;
     home::write_private(&folder.join("boot.sh"), mark.text("bootScript"))?;
     home::write_private(&folder.join("router"), router.to_string())?;
     let (nodes, address) = (network::node_range(&network_mark)?, machine.address.unwrap_or(Ipv4Addr::UNSPECIFIED));
     let data_disk =
         (mark.spec["hasDisk"] == true).then(|| local.folder(DISK, &mark.name).join("data").display().to_string());
-    let variables = [
+    let mut variables = vec![
         ("NAME", machine.name.clone()),
         ("GROUP", machine.group),
         ("ROLE", mark.text("role").into()),
@@ -90,74 +117,62 @@ pub async fn start(local: &Local, folder: &Folder) -> Result<()> {
         ("GATEWAY", crate::blueprint::nth(nodes, 1).to_string()),
         ("NAMESERVER", network::nameserver(&network_mark)?.to_string()),
     ];
-    process::spawn(folder, &["--net", "--mount"], include_str!("../../../templates/local/machine.sh"), &variables)
-        .await?;
-    poll("its init to start", Duration::from_secs(60), || async {
-        if process::is_alive(folder) {
-            Ok(init_pid(folder))
-        } else {
-            Err(Error::failed(format!("systemd-nspawn ended:\n{}", process::last_words(folder))))
+    let limit = local.limit;
+    match mark.kind() {
+        MachineKind::Container => {
+            process::spawn(folder, &["--net", "--mount"], container::SCRIPT, &variables, limit).await?;
+            container::await_init(folder, limit).await
         }
+        MachineKind::Vm => {
+            variables.push(("ACCELERATOR", Accelerator::choose()?.name().into()));
+            variables.push(("MEMORY_MIB", mark.spec["memoryMib"].to_string()));
+            process::spawn(folder, &["--net"], vm::SCRIPT, &variables, limit).await?;
+            vm::await_qemu(folder, limit).await
+        }
+    }
+}
+
+pub fn make_disk(local: &Local, folder: &Folder) -> Result<()> {
+    let mark = folder.require_mark()?;
+    match mark.kind() {
+        MachineKind::Container => home::create_private_dir(&folder.join("data")),
+        MachineKind::Vm => {
+            let size = mark.text("size").parse().map_err(Error::failed)?;
+            vm::size_data_disk(&folder.join("data"), size, &local.folder(MACHINE, &mark.name))
+        }
+    }
+}
+
+pub fn enter(local: &Local, folder: &Folder, words: &[String], wants_terminal: bool) -> Option<Command> {
+    let mark = folder.mark()?;
+    Some(match mark.kind() {
+        MachineKind::Container => container::enter(folder, words),
+        MachineKind::Vm => vm::enter(folder, &local.network(), mark.text("address"), words, wants_terminal),
     })
-    .await
-    .map(drop)
 }
 
-/// The host's ID for the machine's first process.
-fn init_pid(folder: &Folder) -> Option<u32> {
-    let parent = format!("PPid:\t{}", process::pid(folder)?);
-    let is_init = |status: String| status.starts_with("Name:\tsystemd\n") && status.lines().any(|line| line == parent);
-    let mut pids =
-        std::fs::read_dir("/proc").ok()?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
-    pids.find(|pid| std::fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(is_init))
+/// A container's console is the output of its process. A VM's is a file, which QEMU's own complaints follow.
+pub fn console(folder: &Folder) -> String {
+    let read = |name| String::from_utf8_lossy(&std::fs::read(folder.join(name)).unwrap_or_default()).into_owned();
+    read("console") + &read("log")
 }
 
-pub fn enter(folder: &Folder) -> Vec<String> {
-    let target = init_pid(folder).map(|pid| pid.to_string()).unwrap_or_default();
-    let environment =
-        ["HOME=/root", "TERM=xterm", "PATH=/opt/scaleout/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"];
-    ["nsenter", "--target", &target, "--all", "/usr/bin/env", "-i"]
-        .into_iter()
-        .chain(environment)
-        .map(String::from)
-        .collect()
-}
-
-pub async fn shut_down(folder: &Folder) -> Result<()> {
-    // Like a cloud, cuts the power when an orderly shutdown takes too long.
-    let _ = process::end(folder, Signal::TERM, Duration::from_secs(20)).await;
-    kill(folder).await
-}
-
-/// Cuts the power. The machine's cgroups hold exactly its processes, which outlive a killed systemd-nspawn.
-pub async fn kill(folder: &Folder) -> Result<()> {
-    process::kill(folder).await?;
-    let listed = folder.read("cgroups").unwrap_or_default();
-    let ours = |line: &&str| {
-        line.starts_with("/sys/fs/cgroup/") && line.rsplit('/').next().is_some_and(|name| name.starts_with("scaleout-"))
-    };
-    for cgroup in listed.lines().filter(ours) {
-        poll(&format!("{cgroup} to empty"), Duration::from_secs(60), || async {
-            Ok(remove_cgroup(Path::new(cgroup)).then_some(()))
-        })
-        .await?;
+/// Like a cloud, cuts the power when an orderly shutdown takes too long.
+pub async fn shut_down(local: &Local, folder: &Folder) -> Result<()> {
+    if process::is_ready(folder) {
+        let _ = match folder.require_mark()?.kind() {
+            MachineKind::Container => process::end(folder, Signal::TERM, local.limit.min(CONTAINER_GRACE)).await,
+            MachineKind::Vm => {
+                vm::press_power_button(folder)?;
+                process::await_end(folder, local.limit.min(VM_GRACE)).await
+            }
+        };
     }
-    let _ = std::fs::remove_file(folder.join("cgroups"));
-    Ok(())
+    kill(local, folder).await
 }
 
-fn remove_cgroup(cgroup: &Path) -> bool {
-    let members = std::fs::read_to_string(cgroup.join("cgroup.procs")).unwrap_or_default();
-    for pid in members.lines().filter_map(|line| Pid::from_raw(line.parse().ok().filter(|pid| *pid > 1)?)) {
-        let _ = rustix::process::kill_process(pid, Signal::KILL);
-    }
-    for child in std::fs::read_dir(cgroup)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|child| child.file_type().is_ok_and(|kind| kind.is_dir()))
-    {
-        remove_cgroup(&child.path());
-    }
-    std::fs::remove_dir(cgroup).is_ok() || !cgroup.exists()
+/// Cuts the power.
+pub async fn kill(local: &Local, folder: &Folder) -> Result<()> {
+    process::kill(folder, local.limit).await?;
+    container::remove_cgroups(folder, local.limit).await
 }

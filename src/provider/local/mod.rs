@@ -1,18 +1,24 @@
-//! Machines as systemd-nspawn containers on this Linux host.
+//! Machines as systemd-nspawn containers and QEMU VMs on this Linux host.
 //!
 //! Each resource is a folder with a mark. Everything else that it has (namespaces, links, mounts)
 //! belongs to one process and ends with it, so the host is left as it was found.
 
+mod container;
 mod folder;
+pub mod host;
 pub mod image;
 mod machine;
 mod network;
 mod preflight;
 mod process;
+mod vm;
 
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
@@ -22,6 +28,7 @@ use crate::blueprint::Blueprint;
 use crate::engine::{Change, Driver, Live, Resource};
 use crate::error::{Context, Error, Result, bulleted};
 use crate::home;
+use crate::profile::{MachineKind, Profile};
 use crate::state::Store;
 use folder::Folder;
 
@@ -30,10 +37,16 @@ const NETWORK: &str = "network";
 const DISK: &str = "disk";
 const MACHINE: &str = "machine";
 const IMAGE: &str = "image";
+/// `container` or `vm`.
+const KIND_FIELD: &str = "kind";
+/// For what takes a moment on an idle host, such as a process' start or end.
+const DEFAULT_LIMIT: Duration = Duration::from_secs(300);
 
 pub struct Local {
     name: String,
     root: PathBuf,
+    /// Of each wait.
+    limit: Duration,
 }
 
 pub fn network_id(cluster_name: &str) -> String {
@@ -41,7 +54,12 @@ pub fn network_id(cluster_name: &str) -> String {
 }
 
 pub fn resources(blueprint: &Blueprint, inputs: &Inputs) -> Vec<Resource> {
-    let mut resources = vec![Resource::new(IMAGE, "debian-12"), network::resource(blueprint)];
+    let image = |kind: MachineKind| Resource {
+        spec: serde_json::json!({KIND_FIELD: kind}),
+        ..Resource::new(IMAGE, image::name(kind))
+    };
+    let mut resources: Vec<Resource> = kinds_in(blueprint).into_iter().map(image).collect();
+    resources.push(network::resource(blueprint));
     resources.extend(blueprint.groups.iter().flat_map(|group| machine::resources(blueprint, group, inputs)));
     for resource in &mut resources {
         resource.spec["owner"] = inputs.cluster_id.into();
@@ -49,14 +67,22 @@ pub fn resources(blueprint: &Blueprint, inputs: &Inputs) -> Vec<Resource> {
     resources
 }
 
-/// For work that comes before any plan, such as building the image.
-pub fn require_host(blueprint: &Blueprint) -> Result<()> {
-    let problems = preflight::problems(blueprint, &[]);
-    if problems.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::failed(bulleted("this host cannot run the cluster", problems)))
+pub fn kinds_in(blueprint: &Blueprint) -> BTreeSet<MachineKind> {
+    blueprint.groups.iter().map(|group| host::kind_of(&blueprint.profile, group.role)).collect()
+}
+
+/// For work that comes before any plan, such as building the image. Returns the blueprint as this host would run it.
+pub fn require_host(blueprint: &Blueprint) -> Result<Blueprint> {
+    let mut blueprint = blueprint.clone();
+    host::fill_in_kinds(&mut blueprint.profile, None);
+    let problems = preflight::problems(&blueprint, &[]);
+    if !problems.is_empty() {
+        return Err(Error::failed(bulleted("this host cannot run the cluster", problems)));
     }
+    if host::has_vms(&blueprint.profile) && host::Accelerator::choose()? == host::Accelerator::Tcg {
+        tracing::warn!("VMs run under software emulation here, about 20 times slower than with KVM");
+    }
+    Ok(blueprint)
 }
 
 fn clusters() -> PathBuf {
@@ -64,8 +90,8 @@ fn clusters() -> PathBuf {
 }
 
 impl Local {
-    pub fn new(name: &str) -> Self {
-        Self { name: name.into(), root: clusters().join(name) }
+    pub fn new(name: &str, timeout: Option<Duration>) -> Self {
+        Self { name: name.into(), root: clusters().join(name), limit: timeout.unwrap_or(DEFAULT_LIMIT) }
     }
 
     fn folder(&self, kind: &str, name: &str) -> Folder {
@@ -92,10 +118,10 @@ impl Local {
         let folder = self.folder(&resource.kind, &resource.name);
         folder.write_mark(resource)?;
         match resource.kind.as_str() {
-            IMAGE => folder.link("root", &image::ensure().await?),
-            NETWORK => network::start(&folder).await,
+            IMAGE => folder.link("root", &image::ensure(folder.require_mark()?.kind()).await?),
+            NETWORK => network::start(&folder, self.limit).await,
             MACHINE => machine::start(self, &folder).await,
-            _ => home::create_private_dir(&folder.join("data")),
+            _ => machine::make_disk(self, &folder),
         }
     }
 }
@@ -113,8 +139,8 @@ impl Driver for Local {
     async fn delete(&self, live: &Live) -> Result<()> {
         let folder = self.folder(&live.kind, &live.name);
         match live.kind.as_str() {
-            NETWORK => network::stop(&folder).await?,
-            MACHINE => machine::kill(&folder).await?,
+            NETWORK => network::stop(&folder, self.limit).await?,
+            MACHINE => machine::kill(self, &folder).await?,
             _ => {}
         }
         folder.remove().await
@@ -185,7 +211,7 @@ impl Provider for Local {
         let mut found = Vec::new();
         for kind in [IMAGE, NETWORK, DISK, MACHINE] {
             for (folder, mark) in self.marked(kind) {
-                let live = mark.to_live(kind);
+                let live = mark.to_live(kind).field(KIND_FIELD, mark.kind().name());
                 found.extend(match kind {
                     IMAGE => folder.join("root").is_dir().then_some(live),
                     NETWORK => Some(live.field(RUNNING_FIELD, network::is_running(&folder))),
@@ -208,11 +234,13 @@ impl Provider for Local {
 
     async fn set_running(&self, machines: &[Machine], running: bool) -> Result<()> {
         if running {
-            network::start(&self.network()).await?;
+            network::start(&self.network(), self.limit).await?;
         }
         let switch = |machine: &Machine| {
             let folder = self.folder(MACHINE, &machine.name);
-            async move { if running { machine::start(self, &folder).await } else { machine::shut_down(&folder).await } }
+            async move {
+                if running { machine::start(self, &folder).await } else { machine::shut_down(self, &folder).await }
+            }
         };
         try_join_all(machines.iter().map(switch)).await.map(drop)
     }
@@ -222,7 +250,15 @@ impl Provider for Local {
         try_join_all(doomed.iter().map(|live| self.delete(live))).await.map(drop)
     }
 
-    fn enter(&self, machine: &Machine) -> Option<Vec<String>> {
-        Some(machine::enter(&self.folder(MACHINE, &machine.name)))
+    async fn console(&self, machine: &Machine) -> Result<String> {
+        Ok(machine::console(&self.folder(MACHINE, &machine.name)))
+    }
+
+    fn enter(&self, machine: &Machine, words: &[String], wants_terminal: bool) -> Option<Command> {
+        machine::enter(self, &self.folder(MACHINE, &machine.name), words, wants_terminal)
+    }
+
+    fn fill_in_defaults(&self, profile: &mut Profile, recorded: Option<&Profile>) {
+        host::fill_in_kinds(profile, recorded);
     }
 }

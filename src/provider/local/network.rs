@@ -93,10 +93,10 @@ pub fn access_address(folder: &Folder, offset: u32) -> Option<Ipv4Addr> {
     Some(nth(folder.read("access")?.parse().ok()?, offset))
 }
 
-pub async fn start(folder: &Folder) -> Result<()> {
+pub async fn start(folder: &Folder, limit: Duration) -> Result<()> {
     let mark = folder.require_mark()?;
     if !process::is_ready(folder) {
-        stop(folder).await?;
+        stop(folder, limit).await?;
         // The chosen range is visibly taken only once its route exists.
         let _only_chooser = home::lock_file(home::root().join("locks/local")).await?;
         let (access, nodes) = (access_range(folder, &mark).await?, node_range(&mark)?);
@@ -108,7 +108,8 @@ pub async fn start(folder: &Folder) -> Result<()> {
             ("ROUTER_ADDRESS", nth(access, 2).to_string()),
             ("HOST_LINK", host_link(&mark)),
         ];
-        process::spawn(folder, &["--net"], include_str!("../../../templates/local/router.sh"), &variables).await?;
+        process::spawn(folder, &["--net"], include_str!("../../../templates/local/router.sh"), &variables, limit)
+            .await?;
     }
     let router = process::pid(folder).unwrap_or_default().to_string();
     for range in cluster_ranges(&mark) {
@@ -129,7 +130,7 @@ pub async fn start(folder: &Folder) -> Result<()> {
     }
     let way_out = outbound(folder);
     if !wants_outbound(&mark) || !process::is_ready(&way_out) {
-        process::kill(&way_out).await?;
+        process::kill(&way_out, limit).await?;
     }
     if wants_outbound(&mark) && !process::is_ready(&way_out) {
         let variables = [
@@ -138,7 +139,7 @@ pub async fn start(folder: &Folder) -> Result<()> {
             ("RESOLVER", nth(OUTSIDE_RANGE, 3).to_string()),
             ("NAMESERVER", nameserver(&mark)?.to_string()),
         ];
-        process::spawn(&way_out, &[], include_str!("../../../templates/local/outbound.sh"), &variables).await?;
+        process::spawn(&way_out, &[], include_str!("../../../templates/local/outbound.sh"), &variables, limit).await?;
     }
     Ok(())
 }
@@ -179,14 +180,14 @@ async fn access_range(folder: &Folder, mark: &Mark) -> Result<Ipv4Net> {
     Ok(range)
 }
 
-pub async fn stop(folder: &Folder) -> Result<()> {
-    process::kill(&outbound(folder)).await?;
-    process::kill(folder).await?;
+pub async fn stop(folder: &Folder, limit: Duration) -> Result<()> {
+    process::kill(&outbound(folder), limit).await?;
+    process::kill(folder, limit).await?;
     let Some(link) = folder.mark().map(|mark| host_link(&mark)) else { return Ok(()) };
     // The kernel clears a dead namespace in its own time.
     let is_gone = || async {
         Ok((!std::fs::read_to_string("/proc/self/net/dev").is_ok_and(|links| links.contains(&format!("{link}:"))))
             .then_some(()))
     };
-    poll(&format!("the link {link} to go"), Duration::from_secs(60), is_gone).await
+    poll(&format!("the link {link} to go"), limit, is_gone).await
 }

@@ -25,15 +25,25 @@ def disk(provider):
     script = _HERE / "configure-root.sh"
 
     def build(path):
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            copy = Path(scratch, "root")
-            _run("cp", "--archive", root, copy)
-            _run(script, copy, provider, *layers)
-            # QEMU translates a library again for each address that it is loaded at.
-            _run("bash", _PACK_DISK, copy, path, "norandmaps")
+        _pack(path, root, script, provider, *layers)
 
     names = [str(path.relative_to(_HERE)) for path in files]
     return _cached(provider, [root.name, Path(__file__), script, _PACK_DISK, *files, *names], build)
+
+
+def host_disk():
+    """A bootable Debian 12 that has what the local provider needs."""
+    root, script = _root(), _HERE / "configure-host.sh"
+    return _cached("host", [root.name, script, _PACK_DISK], lambda path: _pack(path, root, script))
+
+
+def _pack(path, root, script, *arguments):
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        copy = Path(scratch, "root")
+        _run("cp", "--archive", root, copy)
+        _run(script, copy, *arguments)
+        # QEMU translates a library again for each address that it is loaded at.
+        _run("bash", _PACK_DISK, copy, path, "norandmaps")
 
 
 def _root():

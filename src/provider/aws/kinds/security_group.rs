@@ -69,6 +69,7 @@ pub fn ingress<'a>(rules: impl Iterator<Item = &'a FirewallRule>) -> String {
     joined(rules.flat_map(|rule| {
         let services = match &rule.protocol {
             Protocol::All => vec![service("-1", "", "")],
+            Protocol::Udp(port) => vec![service("udp", &port.to_string(), &port.to_string())],
             Protocol::Tcp(spans) => {
                 spans.iter().map(|(first, last)| service("tcp", &first.to_string(), &last.to_string())).collect()
             }

@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Duration, Utc};
 
+use super::PROTOCOL;
+
 /// Three missed heartbeats.
 const SILENCE: Duration = Duration::seconds(100);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
+    /// 0 for an agent that names none.
+    pub protocol: u32,
     pub stage: String,
     /// The fingerprint of the bundle that it runs.
     pub applied: String,
@@ -19,6 +23,8 @@ pub struct Report {
     pub logs: BTreeMap<String, Vec<String>>,
     /// Files that are missing or were edited.
     pub damaged: Vec<String>,
+    /// What is wrong with the machine itself, such as a kernel setting.
+    pub faults: Vec<String>,
     pub full_disks: Vec<String>,
     /// By the store's clock.
     pub stored_at: DateTime<Utc>,
@@ -45,6 +51,8 @@ impl Report {
             let (kind, rest) = line.split_once(' ').unwrap_or((&line, ""));
             let (first, more) = rest.split_once(' ').unwrap_or((rest, ""));
             match kind {
+                "protocol" => report.protocol = rest.parse().unwrap_or(u32::MAX),
+                "fault" => report.faults.push(rest.into()),
                 "stage" => report.stage = rest.into(),
                 "applied" => report.applied = rest.into(),
                 "failed" => report.failed = Some((first.into(), more.parse().unwrap_or(1))),
@@ -88,14 +96,25 @@ impl Report {
 
     /// What keeps the machine from running this bundle as planned; None when nothing does.
     pub fn obstacle(&self, fingerprint: &str) -> Option<String> {
+        if self.protocol > PROTOCOL {
+            return Some(format!(
+                "reports in protocol {}, which is newer than this scaleout; upgrade it",
+                self.protocol
+            ));
+        }
         if self.stage != "running" || self.failed.is_some() {
             return Some(self.stage.clone());
         }
         if self.applied != fingerprint {
             return Some("waiting for the bundle".into());
         }
-        let damaged = self.damaged.first().map(|path| format!("{path} is missing or edited"));
-        damaged.or_else(|| self.units.iter().find(|unit| !unit.is_well()).map(UnitReport::condition))
+        if let Some(path) = self.damaged.first() {
+            return Some(format!("{path} is missing or edited"));
+        }
+        if let Some(fault) = self.faults.first() {
+            return Some(fault.clone());
+        }
+        self.units.iter().find(|unit| !unit.is_well()).map(UnitReport::condition)
     }
 }
 

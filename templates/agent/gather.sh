@@ -3,7 +3,7 @@
 # Writes journals, and for `everything` also flags, digests, metrics and profiles. Copies no key.
 set -uo pipefail
 cd "$2" || exit
-applied=/var/lib/scaleout-agent/applied
+applied=${SCALEOUT_ROOT-}/var/lib/scaleout-agent/applied
 journalctl --quiet --no-pager --output short-iso --lines 100000 >journal.log
 [[ $1 == everything ]] || exit 0
 

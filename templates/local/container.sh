@@ -1,10 +1,5 @@
-#!/bin/bash
-# Runs in new mount and network namespaces and becomes the machine's systemd-nspawn.
-# Its mounts and links end with it; only its cgroups, listed in $FOLDER/cgroups, outlive it.
-set -euo pipefail
-umask 022
-cd "$FOLDER"
-echo $$ >pid
+# shellcheck shell=bash
+# Follows link.sh and becomes the machine's systemd-nspawn. Only its cgroups, listed in $FOLDER/cgroups, outlive it.
 
 # Below the caller's cgroup in every v1 hierarchy, so that the caller's limits still apply.
 join_cgroups() {
@@ -36,16 +31,12 @@ else
   echo $$ >"/sys/fs/cgroup/$CGROUP/cgroup.procs"
 fi
 
-in_router() { nsenter --target "$ROUTER_PID" --net "$@"; }
-ip link set lo up
-ip link add eth0 mtu 9000 address "$MAC" type veth peer name "m$$" mtu 9000 netns "$ROUTER_PID"
-in_router ip link set "m$$" master cluster up
+ip link set eth0 address "$MAC"
 ip address add "$ADDRESS/$NODE_PREFIX" dev eth0
 ip link set eth0 up
 ip route add default via "$GATEWAY"
 # Not on eth0: a cloud's interface has one address, and Mizar's daemon can read no more.
 [[ -z $PUBLIC_ADDRESS ]] || ip address add "$PUBLIC_ADDRESS/32" dev lo
-for range in $PUBLIC_ADDRESS $POD_BLOCK; do in_router ip route replace "$range" via "$ADDRESS"; done
 
 mkdir -p root upper work volumes/{containerd,docker,kubelet}
 # Relative paths, because a comma or colon in the folder's name would end an option.
@@ -62,8 +53,7 @@ bind "$STORE/reports/$ROLE" "/srv/scaleout/store/reports/$ROLE" rw
 for volume in containerd docker kubelet; do bind "volumes/$volume" "/var/lib/$volume" rw; done
 [[ -z $DATA_DISK ]] || bind "$DATA_DISK" /var/lib/etcd rw
 
-cp boot.sh root/srv/scaleout/boot.sh
-printf 'NAME=%s\nADDRESS=%s\nPOD_BLOCK=%s\n' "$NAME" "$ADDRESS" "$POD_BLOCK" >root/srv/scaleout/facts
+cp seed/{boot.sh,facts} root/srv/scaleout/
 echo "$NAME" >root/etc/hostname
 echo "nameserver $NAMESERVER" >root/etc/resolv.conf
 printf '127.0.0.1 localhost\n%s %s\n' "$ADDRESS" "$NAME" >root/etc/hosts
@@ -76,5 +66,6 @@ touch ready
 exec "${launcher[@]}" sh -c 'sed -n "s|^0::\(.*/scaleout-.*scope\)$|/sys/fs/cgroup\1|p" /proc/self/cgroup >>cgroups
   mount -t tmpfs tmpfs /run && exec "$@"' sh \
   env SYSTEMD_SECCOMP=0 SYSTEMD_NSPAWN_API_VFS_WRITABLE=network \
-  systemd-nspawn --quiet --boot --directory root --machine "$NAME" --register=no --keep-unit --console=passive \
-  --capability=all --resolv-conf=off --timezone=off --link-journal=no --network-namespace-path=/proc/self/ns/net 3<&-
+  systemd-nspawn --quiet --boot --directory root --machine "$NAME" --register=no --keep-unit --console=read-only \
+  --capability=all --resolv-conf=off --timezone=off --link-journal=no --network-namespace-path=/proc/self/ns/net \
+  systemd.show_status=error 3<&-

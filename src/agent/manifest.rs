@@ -1,0 +1,79 @@
+//! What a group's machines must have, one entry per line. The last word of a line is its subject.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::PROTOCOL;
+use crate::profile::Size;
+
+pub enum Entry<'a> {
+    /// The version that the machine must boot with.
+    Cgroup(u8),
+    Package(&'a str),
+    Disk {
+        size: Size,
+        folder: &'a str,
+    },
+    Artifact {
+        sha256: &'a str,
+        key: &'a str,
+        path: &'a str,
+    },
+    File {
+        fingerprint: &'a str,
+        path: &'a str,
+    },
+    /// It restarts when its fingerprint changes.
+    Unit {
+        fingerprint: &'a str,
+        name: &'a str,
+    },
+    Health {
+        url: &'a str,
+        unit: &'a str,
+    },
+}
+
+/// Every line of a manifest but the first, which names the archive and so is known only once that is packed.
+pub struct Listing(String);
+
+impl Listing {
+    pub fn new() -> Self {
+        Self(format!("protocol {PROTOCOL}\n"))
+    }
+
+    pub fn push(&mut self, entry: Entry) {
+        use fmt::Write;
+        // Writing to a string cannot fail.
+        let _ = writeln!(self.0, "{entry}");
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Agents of every version read this first line, so it never changes.
+    pub fn manifest(&self, fingerprint: &str, archive_sha256: &str) -> String {
+        format!("bundle {fingerprint} {archive_sha256}\n{}", self.0)
+    }
+}
+
+impl fmt::Display for Entry<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Cgroup(version) => write!(f, "cgroup {version}"),
+            Self::Package(name) => write!(f, "package {name}"),
+            Self::Disk { size, folder } => write!(f, "disk {size} {folder}"),
+            Self::Artifact { sha256, key, path } => write!(f, "artifact {sha256} {key} {path}"),
+            Self::File { fingerprint, path } => write!(f, "file {fingerprint} {path}"),
+            Self::Unit { fingerprint, name } => write!(f, "unit {fingerprint} {name}"),
+            Self::Health { url, unit } => write!(f, "health {url} {unit}"),
+        }
+    }
+}
+
+/// Each unit's fingerprint in a manifest; all instances of a template count as one.
+pub fn unit_fingerprints(manifest: &str) -> BTreeMap<&str, &str> {
+    let units = manifest.lines().filter_map(|line| line.strip_prefix("unit ")?.split_once(' '));
+    units.map(|(print, name)| (name.split(['@', '.']).next().unwrap_or(name), print)).collect()
+}

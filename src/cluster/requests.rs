@@ -1,0 +1,69 @@
+//! Asks machines for their logs or for a repair, through the store.
+
+use std::time::{Duration, Instant};
+
+use tokio::sync::Mutex;
+
+use super::Cluster;
+use crate::agent::request::{Request, Verb};
+use crate::blueprint::Group;
+use crate::bundle;
+use crate::digest::random_hex;
+use crate::engine::poll;
+use crate::error::Result;
+
+const RECHECK_INTERVAL: Duration = Duration::from_secs(3);
+
+pub struct PendingRequest<'a> {
+    cluster: &'a Cluster,
+    group: &'a Group,
+    request: Request,
+    checked_at: Mutex<Instant>,
+}
+
+impl<'a> PendingRequest<'a> {
+    /// Asks one machine of the group, or all.
+    pub async fn send(cluster: &'a Cluster, group: &'a Group, verb: Verb, machine: Option<&str>) -> Result<Self> {
+        let request = Request { nonce: random_hex(12), verb, machine: machine.map(String::from) };
+        let view = cluster.fleet.view().await?;
+        let mut reports = view.machines_of(&group.name).filter_map(|machine| view.reports.get(&machine.name));
+        if reports.any(|report| report.protocol == 0) {
+            cluster.store.put(&format!("{}/request", bundle::folder(group)), format!("{request}\n")).await?;
+        }
+        let pending = Self { cluster, group, request, checked_at: Mutex::new(Instant::now()) };
+        pending.add_to_list().await?;
+        Ok(pending)
+    }
+
+    async fn add_to_list(&self) -> Result<()> {
+        let key = format!("{}/requests", bundle::folder(self.group));
+        let list = self.cluster.store.get(&key).await?.unwrap_or_default();
+        match self.request.added_to(&String::from_utf8_lossy(&list), chrono::Utc::now().timestamp()) {
+            Some(longer) => self.cluster.store.put(&key, longer).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Another command may have written the list at the same moment, so whoever waits puts a lost request back.
+    pub async fn keep_listed(&self) -> Result<()> {
+        let mut checked_at = self.checked_at.lock().await;
+        if checked_at.elapsed() >= RECHECK_INTERVAL {
+            self.add_to_list().await?;
+            *checked_at = Instant::now();
+        }
+        Ok(())
+    }
+
+    /// The archive that a machine stores in answer.
+    pub async fn answer(&self, machine: &str, limit: Duration) -> Result<bytes::Bytes> {
+        let store = &self.cluster.store;
+        let key = format!("reports/{}/{machine}.{}.tar.gz", self.group.role.name(), self.request.nonce);
+        let attempt = || async {
+            self.keep_listed().await?;
+            store.get(&key).await
+        };
+        let archive = poll(&format!("{machine} to answer"), limit, attempt).await?;
+        store.delete(&key).await?;
+        Ok(archive)
+    }
+}

@@ -1,0 +1,109 @@
+#!/bin/bash
+# Follows its group's manifest in the cluster's store and reports there, which is how changes and errors travel
+# without SSH. It comes in the bundle, and replaces itself with the one in each new bundle.
+set -euo pipefail
+<< common >>
+interval=<< interval >>
+libexec=$root/opt/scaleout/libexec
+heartbeat=30
+
+# Stores a report when something has changed, and otherwise with every heartbeat.
+report() {
+  local facts="stage $stage" fingerprint
+  if read -r _ fingerprint _ <"$home/applied"; then
+    facts+=$'\n'"applied $fingerprint"$'\n'$(SLOWNESS=$slowness "$libexec/report" 2>&1 || true)
+  fi
+  facts+=$'\n'$failure
+  [[ $facts != "$reported" ]] || ((SECONDS >= reported_at + heartbeat)) || return 0
+  if store_report "$facts"; then reported=$facts reported_at=$SECONDS; fi
+}
+
+# The script names each stage on its standard output. A long stage must not pass for a silent machine.
+run_install() {
+  local line pid stages status
+  exec {stages}< <(SCALEOUT_AGENT=$protocol exec "$home/bundle/opt/scaleout/libexec/install" "$home/bundle" "$home/manifest" "$@")
+  pid=$!
+  while :; do
+    status=0
+    read -r -t "$heartbeat" -u "$stages" line || status=$?
+    ((status == 0 || status > 128)) || break
+    ((status != 0)) || stage=$line
+    read -r -t 0 -u "$stages" || store_report "stage $stage" || true
+  done
+  exec {stages}<&-
+  wait "$pid"
+}
+
+require_protocol() {
+  local wanted
+  wanted=$(sed -n 's/^protocol //p' "$home/manifest")
+  [[ $wanted =~ ^[0-9]+$ ]] && ((wanted <= protocol)) && return
+  echo "the manifest has protocol ${wanted:-none}, and this machine's agent knows only up to $protocol; run up again with the newest scaleout" >&2
+  return 78
+}
+
+apply() {
+  local status=0 fingerprint
+  # Until this is gone, the machine may be half way between two bundles.
+  : >"$home/unfinished"
+  stage="fetching the bundle"
+  { fetch_bundle && hand_over && require_protocol && run_install "$@"; } 2>"$home/install.log" || status=$?
+  cat "$home/install.log"
+  if ((status == 0)); then
+    rm "$home/unfinished"
+    failures=0 failure='' stage=running
+  else
+    failures=$((status == 78 ? 100 : failures + 1))
+    read -r _ fingerprint _ <"$home/manifest" || true
+    failure="failed $fingerprint $failures"$'\n'$(tail -12 "$home/install.log" | sed 's/^/log install /')
+    complain "failed at the stage \"$stage\"" "$home/install.log"
+  fi
+  reported=
+  start_round # What installing took says nothing about this machine's speed.
+}
+
+gather() {
+  mkdir -p "$home/gathered"
+  "$libexec/gather" "$1" "$home/gathered" || journalctl --quiet --no-pager >"$home/gathered/journal.log"
+  tar -czf "$home/gathered.tar.gz" -C "$home/gathered" .
+  store_put "reports/$role/$NAME.$2.tar.gz" "$home/gathered.tar.gz" || true
+  rm -rf "$home/gathered" "$home/gathered.tar.gz"
+  start_round
+}
+
+answer_requests() {
+  local version nonce verb machine expiry
+  store_get "roles/$role/$group/requests" "$home/requests" 2>/dev/null || return 0
+  while read -r -u 5 _ version nonce verb machine expiry; do
+    [[ $version == "$protocol" && ($machine == all || $machine == "$NAME") && ! -e $home/answers/$nonce ]] || continue
+    [[ $expiry =~ ^[0-9]+$ && $expiry -gt $EPOCHSECONDS ]] || continue
+    : >"$home/answers/$nonce"
+    case $verb in
+      logs | everything) gather "$verb" "$nonce" ;;
+      repair)
+        learn_facts
+        apply repair
+        ;;
+    esac
+  done 5<"$home/requests"
+}
+
+follow() {
+  local stage="waiting for the bundle" failure='' failures=0 reported='' reported_at=0 wanted applied
+  learn_facts
+  mkdir -p "$home/answers"
+  : >>"$home/applied"
+  [[ ! -s $home/applied ]] || stage=running
+  while :; do
+    if fetch_manifest; then
+      read -r wanted <"$home/manifest" || true
+      read -r applied <"$home/applied" || true
+      [[ $wanted == "$applied" && ! -e $home/unfinished ]] || apply
+    fi
+    answer_requests
+    report
+    pause $((failures > 0 ? 10 : interval))
+  done
+}
+
+"$@"
