@@ -180,3 +180,24 @@ def test_a_machine_sees_a_larger_disk_only_some_seconds_later(cloud, operator):
     operator.edit({"tenantPartitions.master.dataDisk": "30GB"}).up()
     cloud.advance(10)
     assert sizes + seen() == [20, 30]
+
+
+def test_the_console_of_a_silent_machine_is_shown(cloud, operator):
+    operator.up()
+    cloud.consoles |= {vm.id: "GRUB\r\nS3 GET manifest: HTTP 403 Déni\r\n" for vm in cloud.vms()}
+    said = operator.with_profile("up", "--yes", "--timeout", 1, status=1).stderr
+    assert "S3 GET manifest: HTTP 403 Déni" in said
+
+
+def test_verbose_shows_each_request_and_no_secret(cloud, operator):
+    cloud.key.token = operator.env["AWS_SESSION_TOKEN"] = "session/token+="
+    cloud.inject("create network", Mishap.THROTTLED)
+    cloud.inject("create subnet", Mishap.LOST)
+    said = operator.up("--verbose").stderr
+    for line in ("CreateVpc: 503 RequestLimitExceeded", "CreateVpc: 200", "CreateSubnet: no reply"):
+        assert f"ec2 {line} in " in said
+    calls = [call for call in cloud.log if authorization(call.request)["service"] == "iam"]
+    assert said.count(" iam ") == len(calls)
+    assert [
+        each for each in (cloud.key.id, cloud.key.secret, cloud.key.token) if each in said
+    ] == []
