@@ -68,6 +68,8 @@ install_packages() {
   export DEBIAN_FRONTEND=noninteractive
   await_package_locks
   stage "installing ${missing[*]}"
+  # From Debian 13 on, the docker command has a package of its own. A pattern may match nothing.
+  [[ " ${missing[*]} " != *" docker.io "* ]] || missing+=('?exact-name(docker-cli)?not(?virtual)')
   dpkg --configure --pending
   # An image keeps its sources for life, and some will vanish. The installation shows whether they matter.
   apt-get -q update --allow-releaseinfo-change 3>&- || echo "not every apt source could be read; going on without them"
