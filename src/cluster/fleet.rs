@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectMeta;
 use tokio::sync::Mutex;
@@ -13,6 +14,9 @@ use crate::engine::retry;
 use crate::error::{Error, Result};
 use crate::provider::{Machine, Provider};
 use crate::state::Store;
+
+#[cfg(test)]
+mod tests;
 
 const MAX_REPORT_BYTES: u64 = 256 << 10;
 
@@ -26,8 +30,33 @@ pub struct Fleet {
 #[derive(Default)]
 struct Cache {
     view: Option<(Instant, Arc<View>)>,
-    /// Only reports whose listing changed are read again.
-    read: HashMap<String, (ObjectMeta, Report)>,
+    reports: Reports,
+}
+
+/// By machine name. Only reports whose listing changed are read again.
+#[derive(Default)]
+struct Reports(HashMap<String, (ObjectMeta, Report)>);
+
+impl Reports {
+    async fn read(&mut self, store: &Store, mut listed: Vec<ObjectMeta>) -> Result<BTreeMap<String, Report>> {
+        let name_of = |meta: &ObjectMeta| meta.location.filename().unwrap_or_default().to_string();
+        listed.retain(|meta| meta.size <= MAX_REPORT_BYTES && !name_of(meta).contains('.'));
+        let is_changed = |meta: &&ObjectMeta| self.0.get(&name_of(meta)).is_none_or(|(known, _)| known != *meta);
+        let changed: Vec<ObjectMeta> = listed.iter().filter(is_changed).cloned().collect();
+        let read = |meta: ObjectMeta| async move { Ok::<_, Error>((store.read(meta.location.as_ref()).await?, meta)) };
+        let fresh: Vec<_> = futures::stream::iter(changed).map(read).buffer_unordered(32).try_collect().await?;
+        for (stored, meta) in fresh {
+            let Some(stored) = stored else {
+                self.0.remove(&name_of(&meta));
+                continue;
+            };
+            // The machine may have reported again since the listing. If not, the listing's time is the finer one.
+            let stored_at = stored.stored_at.max(meta.last_modified);
+            let report = Report::parse(&String::from_utf8_lossy(&stored.content), stored_at);
+            self.0.insert(name_of(&meta), (meta, report));
+        }
+        Ok(listed.iter().map(name_of).filter_map(|name| Some((name.clone(), self.0.get(&name)?.1.clone()))).collect())
+    }
 }
 
 #[derive(Default)]
@@ -35,6 +64,8 @@ pub struct View {
     pub machines: Vec<Machine>,
     /// By machine name.
     pub reports: BTreeMap<String, Report>,
+    /// By the store's clock. A report's age is measured at this moment, however long the rest of a look takes.
+    pub listed_at: DateTime<Utc>,
 }
 
 impl View {
@@ -47,7 +78,7 @@ impl View {
         match self.reports.get(&machine.name) {
             _ if !machine.running => Some("is not running".into()),
             None => Some("has not reported yet".into()),
-            Some(report) if report.is_stale(chrono::Utc::now()) => {
+            Some(report) if report.is_stale(self.listed_at) => {
                 Some(format!("has been silent since {}", report.stored_at.format("%H:%M:%S UTC")))
             }
             Some(report) => report.obstacle(fingerprint),
@@ -71,30 +102,12 @@ impl Fleet {
         if let Some((_, view)) = cache.view.as_ref().filter(|(at, _)| at.elapsed() < self.max_age) {
             return Ok(view.clone());
         }
+        let listed_at = self.store.now();
         let (mut machines, listed) =
             tokio::try_join!(retry(|| self.provider.machines(&self.store.cluster_id)), self.store.list("reports"))?;
         machines.sort_by(|a, b| (&a.group, a.name.len(), &a.name).cmp(&(&b.group, b.name.len(), &b.name)));
-        let name_of = |meta: &ObjectMeta| meta.location.filename().unwrap_or_default().to_string();
-        let listed: Vec<ObjectMeta> =
-            listed.into_iter().filter(|meta| meta.size <= MAX_REPORT_BYTES && !name_of(meta).contains('.')).collect();
-        let changed: Vec<ObjectMeta> = listed
-            .iter()
-            .filter(|meta| cache.read.get(&name_of(meta)).is_none_or(|(known, _)| known != *meta))
-            .cloned()
-            .collect();
-        let read = |meta: ObjectMeta| async move {
-            let text = self.store.get(meta.location.as_ref()).await?.unwrap_or_default();
-            let report = Report::parse(&String::from_utf8_lossy(&text), meta.last_modified);
-            Ok::<_, Error>((name_of(&meta), (meta, report)))
-        };
-        let fresh: Vec<_> = futures::stream::iter(changed).map(read).buffer_unordered(32).try_collect().await?;
-        cache.read.extend(fresh);
-        let reports = listed
-            .iter()
-            .map(name_of)
-            .filter_map(|name| Some((name.clone(), cache.read.get(&name)?.1.clone())))
-            .collect();
-        let view = Arc::new(View { machines, reports });
+        let reports = cache.reports.read(&self.store, listed).await?;
+        let view = Arc::new(View { machines, reports, listed_at });
         cache.view = Some((Instant::now(), view.clone()));
         Ok(view)
     }

@@ -1,5 +1,6 @@
 //! What a cluster remembers between runs.
 
+mod clock;
 mod lock;
 mod store;
 #[cfg(test)]
@@ -11,6 +12,7 @@ use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use clock::with_server_time;
 pub use lock::{LOCK_KEY, Lock};
 pub use store::Store;
 

@@ -2,13 +2,16 @@
 
 use std::path::Path as FilePath;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
+use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, WriteMultipart};
 use tokio::io::AsyncReadExt;
 
+use super::clock::Clock;
 use crate::engine::retry;
 use crate::error::{Context, Error, Result, with_causes};
 
@@ -18,15 +21,46 @@ const PART_BYTES: usize = 8 << 20;
 #[derive(Clone)]
 pub struct Store {
     objects: Arc<dyn ObjectStore>,
+    clock: Clock,
     /// The bucket's URL or the folder's path, for messages.
     pub location: String,
     /// The cluster ID that the bucket is marked with.
     pub cluster_id: String,
 }
 
+/// An object, and when that very content was stored.
+pub struct Stored {
+    pub content: Bytes,
+    pub stored_at: DateTime<Utc>,
+}
+
+/// Logs an operation for `--verbose`, without its content or the server's words.
+async fn logged<T>(
+    method: &str,
+    key: &str,
+    work: impl Future<Output = object_store::Result<T>>,
+) -> object_store::Result<T> {
+    let started = Instant::now();
+    let outcome = work.await;
+    let status = match &outcome {
+        Ok(_) => "ok",
+        Err(object_store::Error::NotFound { .. }) => "not found",
+        Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => "exists",
+        Err(object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. }) => "denied",
+        Err(_) => "failed",
+    };
+    tracing::debug!("store {method} {key}: {status} in {} ms", started.elapsed().as_millis());
+    outcome
+}
+
 impl Store {
     pub fn new(objects: Arc<dyn ObjectStore>, location: impl Into<String>, cluster_id: impl Into<String>) -> Self {
-        Self { objects, location: location.into(), cluster_id: cluster_id.into() }
+        Self { objects, clock: Clock::default(), location: location.into(), cluster_id: cluster_id.into() }
+    }
+
+    /// By the store's clock, as the last read showed it.
+    pub fn now(&self) -> DateTime<Utc> {
+        self.clock.now()
     }
 
     /// Clients of cloud stores have already retried what passes.
@@ -35,16 +69,24 @@ impl Store {
     }
 
     pub async fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        match async { self.objects.get(&Path::from(key)).await?.bytes().await }.await {
-            Ok(bytes) => Ok(Some(bytes)),
+        Ok(self.read(key).await?.map(|stored| stored.content))
+    }
+
+    pub async fn read(&self, key: &str) -> Result<Option<Stored>> {
+        let reading = async {
+            let reply = self.objects.get(&Path::from(key)).await?;
+            self.clock.set_from(&reply.extensions);
+            Ok(Stored { stored_at: reply.meta.last_modified, content: reply.bytes().await? })
+        };
+        match logged("GET", key, reading).await {
+            Ok(stored) => Ok(Some(stored)),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(self.error("read", key, &error)),
         }
     }
 
     pub async fn put(&self, key: &str, content: impl Into<Bytes>) -> Result<()> {
-        self.objects
-            .put(&Path::from(key), content.into().into())
+        logged("PUT", key, self.objects.put(&Path::from(key), content.into().into()))
             .await
             .map(drop)
             .map_err(|error| self.error("write", key, &error))
@@ -53,8 +95,9 @@ impl Store {
     /// Writes only where nothing is, and says whether the object now holds `content`.
     pub async fn put_new(&self, key: &str, content: Bytes) -> Result<bool> {
         retry(|| async {
-            let outcome = self.objects.put_opts(&Path::from(key), content.clone().into(), PutMode::Create.into()).await;
-            let Err(error) = outcome else { return Ok(true) };
+            let path = Path::from(key);
+            let creating = self.objects.put_opts(&path, content.clone().into(), PutMode::Create.into());
+            let Err(error) = logged("CREATE", key, creating).await else { return Ok(true) };
             // After a lost reply, the object that is in the way may be ours.
             match (self.get(key).await?, &error) {
                 (Some(found), _) => Ok(found == content),
@@ -75,14 +118,17 @@ impl Store {
         }
         let failed = |error| self.error("write", key, &error);
         let mut writer = WriteMultipart::new_with_chunk_size(
-            self.objects.put_multipart(&Path::from(key)).await.map_err(failed)?,
+            logged("START UPLOAD", key, self.objects.put_multipart(&Path::from(key))).await.map_err(failed)?,
             PART_BYTES,
         );
         let mut buffer = vec![0; 1 << 20];
         loop {
-            writer.wait_for_capacity(2).await.map_err(failed)?;
+            if let Err(error) = writer.wait_for_capacity(2).await {
+                tracing::debug!("store UPLOAD {key}: a part failed");
+                return Err(failed(error));
+            }
             match source.read(&mut buffer).await.context(&reading)? {
-                0 => return writer.finish().await.map(drop).map_err(failed),
+                0 => return logged("FINISH UPLOAD", key, writer.finish()).await.map(drop).map_err(failed),
                 length => writer.write(&buffer[..length]),
             }
         }
@@ -90,15 +136,13 @@ impl Store {
 
     /// An empty prefix lists everything.
     pub async fn list(&self, prefix: &str) -> Result<Vec<ObjectMeta>> {
-        self.objects
-            .list(Some(&Path::from(prefix)))
-            .try_collect()
+        logged("LIST", prefix, self.objects.list(Some(&Path::from(prefix))).try_collect())
             .await
             .map_err(|error| self.error("list", prefix, &error))
     }
 
     pub async fn delete(&self, key: &str) -> Result<()> {
-        match self.objects.delete(&Path::from(key)).await {
+        match logged("DELETE", key, self.objects.delete(&Path::from(key))).await {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(self.error("delete", key, &error)),
         }

@@ -24,7 +24,8 @@ struct Renewing {
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Renewing { client: ReqwestConnector::default().connect(options)?, login: self.0.clone() }))
+        let client = crate::state::with_server_time(ReqwestConnector::default().connect(options)?);
+        Ok(HttpClient::new(Renewing { client, login: self.0.clone() }))
     }
 }
 
