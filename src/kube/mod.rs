@@ -2,11 +2,12 @@
 
 mod apply;
 mod object;
+mod timeouts;
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
@@ -17,6 +18,9 @@ pub use apply::{ObjectSet, Reference};
 pub use object::Object;
 
 use crate::error::{Context, Error, Result, with_causes};
+use timeouts::Timeouts;
+
+const MAKING: &str = "cannot make a client from the cluster's certificates";
 
 pub enum Credential {
     /// Certificate and key.
@@ -26,7 +30,12 @@ pub enum Credential {
 }
 
 pub struct Api {
-    http: reqwest::Client,
+    authority: reqwest::Certificate,
+    identity: Option<reqwest::Identity>,
+    /// A client's limits are fixed when it is made.
+    clients: Mutex<HashMap<Timeouts, reqwest::Client>>,
+    /// The least time that an answer gets.
+    allowed: Duration,
     /// Replicas of one API server; the last that answered is asked first.
     servers: Vec<String>,
     preferred: AtomicUsize,
@@ -73,31 +82,49 @@ impl Reply {
 
 impl Api {
     pub fn new(servers: Vec<String>, authority: &str, credential: Credential, is_arktos: bool) -> Result<Self> {
-        let making = "cannot make a client from the cluster's certificates";
-        let mut builder = reqwest::Client::builder()
-            .tls_certs_only([reqwest::Certificate::from_pem(authority.as_bytes()).context(making)?])
-            .tls_info(true)
-            .no_proxy()
-            .http1_only()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(4))
-            .read_timeout(Duration::from_secs(20));
-        let mut token = None;
+        let (mut identity, mut token) = (None, None);
         match credential {
-            Credential::Pem(pem) => {
-                builder = builder.identity(reqwest::Identity::from_pem(pem.as_bytes()).context(making)?)
-            }
+            Credential::Pem(pem) => identity = Some(reqwest::Identity::from_pem(pem.as_bytes()).context(MAKING)?),
             Credential::Token(text) => token = Some(text),
             Credential::Anonymous => {}
         }
         Ok(Self {
-            http: builder.build().context(making)?,
+            authority: reqwest::Certificate::from_pem(authority.as_bytes()).context(MAKING)?,
+            identity,
+            clients: Mutex::default(),
+            allowed: Duration::ZERO,
             servers,
             preferred: AtomicUsize::new(0),
             token,
             is_arktos,
             kinds: Mutex::default(),
         })
+    }
+
+    /// Waits at least this long for each answer, for a caller that asks only once.
+    pub fn allowing(self, allowed: Duration) -> Self {
+        Self { allowed, ..self }
+    }
+
+    fn client(&self, timeouts: Timeouts) -> Result<reqwest::Client> {
+        let mut clients = self.clients.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        if let Some(client) = clients.get(&timeouts) {
+            return Ok(client.clone());
+        }
+        let mut builder = reqwest::Client::builder()
+            .tls_certs_only([self.authority.clone()])
+            .tls_info(true)
+            .no_proxy()
+            .http1_only()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(timeouts.connect)
+            .read_timeout(timeouts.read);
+        if let Some(identity) = &self.identity {
+            builder = builder.identity(identity.clone());
+        }
+        let client = builder.build().context(MAKING)?;
+        clients.insert(timeouts, client.clone());
+        Ok(client)
     }
 
     /// Any HTTP status is a reply. Only reaching no server is an error.
@@ -115,7 +142,16 @@ impl Api {
     }
 
     async fn send_to(&self, server: &str, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Reply> {
-        let mut request = self.http.request(method, format!("{server}{path}"));
+        let started = Instant::now();
+        let outcome = self.exchange(server, method.clone(), path, body).await;
+        let status = outcome.as_ref().map_or("no answer", |reply| reply.status.as_str());
+        tracing::debug!("kubernetes {method} {server}{path}: {status} in {} ms", started.elapsed().as_millis());
+        outcome
+    }
+
+    async fn exchange(&self, server: &str, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Reply> {
+        let timeouts = Timeouts::of(server, self.allowed);
+        let mut request = self.client(timeouts)?.request(method, format!("{server}{path}"));
         if let Some(token) = &self.token {
             request = request.bearer_auth(token);
         }
@@ -123,6 +159,9 @@ impl Api {
             request = request.header(CONTENT_TYPE, content_type).body(body.to_string());
         }
         let silent = |error: reqwest::Error| {
+            if error.is_timeout() {
+                timeouts.note_exceeded(server);
+            }
             let causes = with_causes(&error.without_url());
             Error::passing(format!(
                 "{server} does not answer: {}",
@@ -138,6 +177,16 @@ impl Api {
 
     pub async fn ask(&self, path: &str) -> Result<Reply> {
         self.send(Method::GET, path, None).await
+    }
+
+    /// For a server that may accept a request and never answer it.
+    pub async fn ask_within(self, path: &str, limit: Duration) -> Result<Reply> {
+        let api = self.allowing(limit);
+        let outcome = tokio::time::timeout(limit, api.ask(path)).await;
+        outcome.unwrap_or_else(|_| {
+            tracing::debug!("kubernetes GET {}{path}: no answer in {} ms", api.servers.join(","), limit.as_millis());
+            Err(Error::failed("no answer in time"))
+        })
     }
 
     pub async fn get(&self, path: &str) -> Result<Option<Value>> {
