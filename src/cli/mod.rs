@@ -24,7 +24,7 @@ mod trace;
 mod tunnel;
 mod unlock;
 mod up;
-mod verify;
+pub mod verify;
 
 use std::process::ExitCode;
 

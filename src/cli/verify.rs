@@ -8,7 +8,7 @@ use super::target::ClusterArgs;
 use crate::blueprint::Blueprint;
 use crate::cluster::Cluster;
 use crate::error::{Context, Error, Result};
-use crate::verify::{self, Check, Finding, Options, Status, Verdict};
+use crate::verify::{self, Check, Finding, Options, Skip, Status, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,7 +49,7 @@ fn count<'a>(checks: impl IntoIterator<Item = &'a Check>, status: Status) -> usi
     checks.into_iter().filter(|check| check.status == status).count()
 }
 
-fn text(blueprint: &Blueprint, verdict: &Verdict) -> String {
+pub fn text(blueprint: &Blueprint, verdict: &Verdict) -> String {
     let mut text =
         table("", &summary(&verdict.checks)) + "\nProbe pods\n" + &table("  ", &matrix(blueprint, &verdict.checks));
     if !verdict.restarts.is_empty() {
@@ -64,8 +64,33 @@ fn text(blueprint: &Blueprint, verdict: &Verdict) -> String {
     text.extend(verdict.findings.iter().map(finding));
     let [passed, failed, skipped] =
         [Status::Pass, Status::Fail, Status::Skip].map(|status| count(&verdict.checks, status));
-    let outcome = if verdict.ok { "is verified" } else { "FAILED verification" };
+    let outcome = outcome(verdict);
     format!("{text}\n{} {outcome}: {passed} checks passed, {failed} failed, {skipped} skipped.", blueprint.name())
+}
+
+fn outcome(verdict: &Verdict) -> String {
+    if !verdict.ok {
+        return "FAILED verification".into();
+    }
+    if verdict.pods_proved {
+        return "is verified".into();
+    }
+    let skipped = |skip| verdict.checks.iter().filter(move |check| check.skip == Some(skip));
+    let why = match skipped(Skip::ReadOnly).next() {
+        Some(_) => "--read-only runs none".into(),
+        None => format!("no real node serves {}", places(skipped(Skip::NoRealNode))),
+    };
+    format!("shows no fault, but its pods were NOT proved, because {why}")
+}
+
+fn places<'a>(checks: impl IntoIterator<Item = &'a Check>) -> String {
+    let mut partitions: Vec<&str> = Vec::new();
+    for check in checks {
+        if !partitions.contains(&check.partition.as_str()) {
+            partitions.push(&check.partition);
+        }
+    }
+    if partitions.len() > 6 { format!("{} partitions", partitions.len()) } else { partitions.join(" ") }
 }
 
 /// One line per check and status, however many partitions there are.
@@ -76,14 +101,11 @@ fn summary(checks: &[Check]) -> Vec<Vec<String>> {
     for id in ids {
         for (status, word) in [(Status::Pass, "ok"), (Status::Fail, "FAIL"), (Status::Skip, "skip")] {
             let alike: Vec<&Check> = checks.iter().filter(|check| check.id == id && check.status == status).collect();
-            let mut partitions: Vec<&str> = alike.iter().map(|check| check.partition.as_str()).collect();
-            partitions.dedup();
             let Some(first) = alike.first().filter(|first| status != Status::Pass || !first.id.starts_with("probe-"))
             else {
                 continue;
             };
-            let places =
-                if partitions.len() > 6 { format!("{} partitions", partitions.len()) } else { partitions.join(" ") };
+            let places = places(alike.iter().copied());
             let detail = if status == Status::Skip { format!("{places}: {}", first.detail) } else { places };
             rows.push(row([&word, &id, &detail]));
         }
@@ -94,8 +116,8 @@ fn summary(checks: &[Check]) -> Vec<Vec<String>> {
 fn matrix(blueprint: &Blueprint, checks: &[Check]) -> Vec<Vec<String>> {
     let mut rows = vec![[String::new()].into_iter().chain(blueprint.rps.iter().map(|rp| rp.name.clone())).collect()];
     for tp in &blueprint.tps {
-        let own: Vec<&Check> =
-            checks.iter().filter(|check| check.partition == tp.name && check.id != "tenant-pod").collect();
+        let counts = |check: &&Check| check.id != "tenant-pod" && check.skip != Some(Skip::NotApplicable);
+        let own: Vec<&Check> = checks.iter().filter(|check| check.partition == tp.name).filter(counts).collect();
         let cell = |rp: &str| {
             let pair: Vec<&Check> =
                 own.iter().copied().filter(|check| check.resource_partition.as_deref() == Some(rp)).collect();

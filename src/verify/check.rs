@@ -14,6 +14,19 @@ pub enum Status {
     Skip,
 }
 
+/// Why a check was skipped. The serialised names are part of the JSON output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Skip {
+    /// This cluster has nothing for it to prove.
+    NotApplicable,
+    ReadOnly,
+    /// The profile gives the partition no node that runs containers.
+    NoRealNode,
+    /// It is required, and a fault kept it from running. No verdict with such a check is a success.
+    Blocked,
+}
+
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Check {
@@ -24,6 +37,8 @@ pub struct Check {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resource_partition: Option<String>,
     pub status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip: Option<Skip>,
     pub detail: String,
     #[serde(skip)]
     pub faults: Vec<Fault>,
@@ -73,11 +88,11 @@ impl Check {
             1..=3 => (Status::Fail, named),
             count => (Status::Fail, format!("{named}; and {} more", count - 3)),
         };
-        Self { id, partition: partition.into(), resource_partition: None, status, detail, faults }
+        Self { id, partition: partition.into(), resource_partition: None, status, skip: None, detail, faults }
     }
 
-    pub fn skipped(id: &'static str, partition: &str, why: impl Display) -> Self {
-        Self { status: Status::Skip, ..Self::of(id, partition, [], why) }
+    pub fn skipped(id: &'static str, partition: &str, skip: Skip, why: impl Display) -> Self {
+        Self { status: Status::Skip, skip: Some(skip), ..Self::of(id, partition, [], why) }
     }
 
     pub fn partition_of<'a>(&'a self, fault: &'a Fault) -> &'a str {

@@ -19,6 +19,7 @@ pub enum Cause {
     UnitDead,
     MissingCni,
     DamagedFile,
+    MachineFault,
     CrashLoop,
     ApiDown,
     NotUp,
@@ -32,8 +33,10 @@ pub enum Cause {
     DnsNotReady,
     PodFailing,
     ServiceUnreachable,
+    ApiCannotReachPods,
     TenantIsolation,
     ProxyRoute,
+    Unproved,
 }
 
 use Cause::*;
@@ -64,6 +67,7 @@ impl Cause {
                 | UnitDead
                 | MissingCni
                 | DamagedFile
+                | MachineFault
         )
     }
 
@@ -76,6 +80,7 @@ impl Cause {
                 | DnsNotReady
                 | PodFailing
                 | ServiceUnreachable
+                | ApiCannotReachPods
                 | NoResourcePartition
         );
         self < other
@@ -88,8 +93,8 @@ impl Cause {
                 DiskFull => is_downstream || matches!(other, CrashLoop | ApiDown | NotUp),
                 WrongServiceRange => matches!(other, DamagedFile | WrongServiceHost | ServiceUnreachable | DnsNotReady),
                 ApiDown => is_downstream || matches!(other, NotUp | ProxyRoute),
-                MissingCni | MissingNetwork | NoResourcePartition | NodesNotReady | ImagePull | MizarNotReady
-                | PodNetworkDown => is_downstream,
+                MissingCni | MachineFault | MissingNetwork | NoResourcePartition | NodesNotReady | ImagePull
+                | MizarNotReady | PodNetworkDown => is_downstream,
                 WrongServiceHost | DnsNotReady => other == ServiceUnreachable,
                 _ => false,
             }
@@ -115,6 +120,7 @@ impl Cause {
             UnitDead => ("a unit is stopped", MEND),
             MissingCni => ("a node's CNI configuration is missing or edited, so its pods get no network", MEND),
             DamagedFile => ("a file of the bundle is missing or edited", MEND),
+            MachineFault => ("a machine's own settings or routes are wrong", MEND),
             CrashLoop => ("a unit keeps exiting", LOGS),
             ApiDown => ("an API server does not answer or is not healthy", LOGS),
             NotUp => ("a machine has not finished starting", LOGS),
@@ -148,6 +154,11 @@ impl Cause {
             ServiceUnreachable => {
                 ("pods run but cannot reach service addresses", "scaleout logs MACHINE --unit kube-proxy")
             }
+            ApiCannotReachPods => (
+                "an API server cannot reach pods, so webhooks and aggregated APIs would not work",
+                "scaleout ssh MACHINE -- ip route",
+            ),
+            Unproved => ("a required check could not run", "scaleout verify"),
             TenantIsolation => (
                 "a tenant's rights are not what they should be",
                 "kubectl --kubeconfig \"$(scaleout kubeconfig PARTITION)\" get clusterrolebindings --all-tenants",

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::Duration;
 use serde::Serialize;
 
-use super::check::{Check, Fault};
+use super::check::{Check, Fault, Skip};
 use super::diagnosis::Cause;
 use super::snapshot::Snapshot;
 use crate::agent::report::Report;
@@ -29,7 +29,7 @@ pub fn checks(blueprint: &Blueprint, snapshot: &Snapshot) -> Vec<Check> {
     by_partition.into_iter().flat_map(|(partition, groups)| of_partition(partition, &groups, snapshot)).collect()
 }
 
-fn partition_of(group: &Group) -> &str {
+pub fn partition_of(group: &Group) -> &str {
     if group.partition.is_empty() { "proxy" } else { &group.partition }
 }
 
@@ -50,7 +50,7 @@ fn of_partition(partition: &str, groups: &[&Group], snapshot: &Snapshot) -> Vec<
                 _ if !machine.running => absent.push(Fault::new(Cause::MachineDown, format!("{name} is not running"))),
                 None => absent.push(Fault::new(Cause::NotUp, format!("{name} has not reported yet")).on(name)),
                 // It may be booting after a long time off, so this is worth waiting out.
-                Some(report) if report.is_stale(snapshot.now) => absent.push(
+                Some(report) if report.is_stale(fleet.listed_at) => absent.push(
                     Fault::new(
                         Cause::NotUp,
                         format!("{name} has been silent since {}", report.stored_at.format("%H:%M:%S UTC")),
@@ -62,8 +62,9 @@ fn of_partition(partition: &str, groups: &[&Group], snapshot: &Snapshot) -> Vec<
         }
     }
     let count = reports.len();
+    let skip = if absent.is_empty() { Skip::NotApplicable } else { Skip::Blocked };
     let over_reports = |id, faults: fn(&str, &Report) -> Vec<Fault>, passed: String| match count {
-        0 => Check::skipped(id, partition, "no machine reports"),
+        0 => Check::skipped(id, partition, skip, "no machine reports"),
         _ => Check::of(
             id,
             partition,
@@ -71,9 +72,15 @@ fn of_partition(partition: &str, groups: &[&Group], snapshot: &Snapshot) -> Vec<
             passed,
         ),
     };
+    let mut faults = absent;
+    for (name, report) in &reports {
+        faults.extend(
+            report.faults.iter().map(|what| Fault::new(Cause::MachineFault, format!("{name}: {what}")).on(name)),
+        );
+    }
     let units: usize = reports.iter().map(|(_, report)| report.units.len()).sum();
     vec![
-        Check::of("machines", partition, absent, format!("{count} running")),
+        Check::of("machines", partition, faults, format!("{count} running")),
         over_reports("units", unit_faults, format!("{units} units running and healthy")),
         over_reports("disk", disk_faults, "no disk is full".into()),
         over_reports("clock", clock_faults, format!("within {} s", MAX_SKEW.num_seconds())),
@@ -147,7 +154,7 @@ pub fn restarts(snapshot: &Snapshot) -> Vec<Restarts> {
 }
 
 /// Two looks can both fall between the crashes of a unit. Its restart count cannot.
-pub fn stability(blueprint: &Blueprint, first: &Snapshot, last: &Snapshot) -> Check {
+pub fn stability(blueprint: &Blueprint, first: &Snapshot, last: &Snapshot, crashing: &[Fault]) -> Check {
     let before = restarts(first);
     let count_before = |now: &Restarts| {
         before.iter().find(|then| (&then.machine, &then.unit) == (&now.machine, &now.unit)).map_or(0, |then| then.count)
@@ -158,7 +165,9 @@ pub fn stability(blueprint: &Blueprint, first: &Snapshot, last: &Snapshot) -> Ch
         let group = machine.and_then(|machine| blueprint.group(&machine.group));
         let what = format!("{} on {} restarted during the check", now.unit, now.machine);
         let partition = group.map(|group| partition_of(group).into());
-        Fault { partition, ..Fault::new(Cause::CrashLoop, what).on(&now.machine) }
+        let log = last.fleet.reports.get(&now.machine).map_or(&[][..], |report| report.log(&now.unit));
+        Fault { partition, ..Fault::new(Cause::CrashLoop, what).on(&now.machine).shown_by(log) }
     });
+    let faults = crashing.iter().cloned().chain(faults);
     Check::of("stable", "cluster", faults, format!("nothing restarted in {} s", (last.now - first.now).num_seconds()))
 }

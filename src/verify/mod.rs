@@ -1,11 +1,15 @@
 //! Proves that a cluster works: checks over what it reports, then pods that try it out.
 
 mod check;
+mod crashes;
 mod diagnosis;
 mod machines;
 mod mizar;
+mod pace;
 mod partitions;
 mod pods;
+mod probe_plan;
+mod probe_pod;
 mod probe_results;
 mod probes;
 mod proxy;
@@ -13,30 +17,19 @@ mod snapshot;
 mod tenancy;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
-
-pub use check::{Check, Status};
+pub use check::{Check, Skip, Status};
 pub use diagnosis::Finding;
-pub use machines::Restarts;
+pub use verdict::Verdict;
 
 use crate::agent::scripts;
 use crate::cluster::{Cluster, Note};
 use crate::error::Result;
+use crashes::Alarm;
 use snapshot::Snapshot;
-
-/// Probes get at least this long, however much of the deadline other checks have used.
-const LEAST_PROBE_TIME: Duration = Duration::from_secs(25);
-
-#[derive(Serialize)]
-pub struct Verdict {
-    pub ok: bool,
-    pub checks: Vec<Check>,
-    pub findings: Vec<Finding>,
-    pub restarts: Vec<Restarts>,
-}
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -46,55 +39,108 @@ pub struct Options {
     pub read_only: bool,
 }
 
-async fn look(cluster: &Cluster) -> Result<(Snapshot, Vec<Check>)> {
-    let snapshot = snapshot::take(cluster).await?;
-    let checks =
-        [machines::checks(&cluster.blueprint, &snapshot), partitions::checks(&cluster.blueprint, &snapshot)].concat();
-    Ok((snapshot, checks))
+/// The cluster at one time, and the checks that need nothing more.
+struct Look {
+    snapshot: Snapshot,
+    checks: Vec<Check>,
+}
+
+impl Look {
+    fn failure(&self) -> Option<&Check> {
+        self.checks.iter().find(|check| check.failed())
+    }
+}
+
+struct Verification<'a> {
+    cluster: &'a Cluster,
+    options: Options,
+    note: Note<'a>,
+    started: Instant,
+    alarm: Alarm,
 }
 
 pub async fn verify(cluster: &Cluster, options: Options, note: Note<'_>) -> Result<Verdict> {
-    let started = Instant::now();
-    // Long enough for every machine to have reported once more.
-    let window = scripts::interval(&cluster.blueprint.profile) + Duration::from_secs(2);
-    let mut last_note = String::new();
-    let (first, is_broken) = loop {
-        let looking = Instant::now();
-        let (snapshot, checks) = look(cluster).await?;
-        let Some(failing) = checks.iter().find(|check| check.failed()) else { break (snapshot, false) };
-        // What no waiting will mend is reported once it is certain not to be old news.
-        let is_broken = started.elapsed() > window && checks.iter().any(Check::is_lasting);
-        if is_broken || started.elapsed() > options.patience {
-            break (snapshot, true);
-        }
-        let waiting = format!("waiting for {} on {}", failing.id, failing.partition);
-        if waiting != last_note {
-            note(&waiting);
-            last_note = waiting;
-        }
-        // Listing every node is real work for an API server that is busy registering them.
-        let pause = (started.elapsed() / 20).max(looking.elapsed() * 2);
-        tokio::time::sleep(pause.clamp(Duration::from_millis(500), Duration::from_secs(15))).await;
-    };
-
-    let settled = Instant::now();
-    let limit = if is_broken {
-        LEAST_PROBE_TIME
-    } else {
-        options.patience.saturating_sub(started.elapsed()).max(LEAST_PROBE_TIME)
-    };
-    if !options.read_only {
-        note("running probe pods");
+    let verification = Verification { cluster, options, note, started: Instant::now(), alarm: Alarm::new() };
+    tokio::select! {
+        verdict = verification.run() => verdict,
+        never = crashes::watch(cluster, &verification.alarm) => match never {},
     }
-    let (probed, tenancy, proxied) = tokio::join!(
-        probes::checks(cluster, &first, options.read_only, limit),
-        tenancy::checks(cluster, &first),
-        proxy::checks(cluster, &first),
-    );
-    tokio::time::sleep(window.saturating_sub(settled.elapsed())).await;
-    let (last, mut checks) = look(cluster).await?;
-    checks.push(machines::stability(&cluster.blueprint, &first, &last));
-    checks.extend([probed, tenancy, proxied].concat());
-    let ok = !checks.iter().any(Check::failed);
-    Ok(Verdict { ok, findings: diagnosis::findings(&checks), restarts: machines::restarts(&last), checks })
+}
+
+impl Verification<'_> {
+    async fn run(&self) -> Result<Verdict> {
+        let first = self.settle().await?;
+        let began_broken = first.failure().is_some();
+        let (mut last, mut tried) = self.try_out(first).await?;
+        // It recovered between the looks, so whatever the first look ruled out has not been tried.
+        if began_broken && last.failure().is_none() && !tried.iter().any(Check::failed) {
+            (self.note)("the cluster has recovered; checking it again");
+            (last, tried) = self.try_out(last).await?;
+        }
+        let restarts = machines::restarts(&last.snapshot);
+        Ok(Verdict::new(&self.cluster.blueprint, [last.checks, tried].concat(), restarts))
+    }
+
+    /// Long enough for every machine to have reported once more.
+    fn report_window(&self) -> Duration {
+        scripts::interval(&self.cluster.blueprint.profile) + Duration::from_secs(2)
+    }
+
+    async fn look(&self, answer_limit: Duration) -> Result<Look> {
+        let (blueprint, snapshot) = (&self.cluster.blueprint, snapshot::take(self.cluster, answer_limit).await?);
+        let checks = [machines::checks(blueprint, &snapshot), partitions::checks(blueprint, &snapshot)].concat();
+        Ok(Look { snapshot, checks })
+    }
+
+    /// Looks until nothing fails, or until waiting is of no use.
+    async fn settle(&self) -> Result<Look> {
+        // What no waiting will mend is reported once it cannot be old news, which takes longer on a slow machine.
+        let old_news = self.report_window().max(self.options.patience / 20);
+        let mut last_note = String::new();
+        loop {
+            let looking = Instant::now();
+            let look = self.look(pace::answer_limit(self.started.elapsed())).await?;
+            let Some(failing) = look.failure() else { return Ok(look) };
+            let waited = self.started.elapsed();
+            let is_lasting = waited > old_news && look.checks.iter().any(Check::is_lasting);
+            if is_lasting || self.alarm.get().is_some() || waited > self.options.patience {
+                return Ok(look);
+            }
+            let waiting = format!("waiting for {} on {}", failing.id, failing.partition);
+            if waiting != last_note {
+                (self.note)(&waiting);
+                last_note = waiting;
+            }
+            tokio::time::sleep(pace::pause(waited, looking.elapsed()).max(Duration::from_millis(500))).await;
+        }
+    }
+
+    /// Runs the checks that act on the cluster, and looks again. Returns that look and those checks.
+    async fn try_out(&self, first: Look) -> Result<(Look, Vec<Check>)> {
+        let (cluster, began) = (self.cluster, Instant::now());
+        let is_broken = first.failure().is_some();
+        let mut first = first.snapshot;
+        let mut probe_time = pace::LEAST_PROBE_TIME;
+        if !is_broken {
+            probe_time = pace::probe_time(self.options.patience, self.started.elapsed());
+            // From here on a question is asked once, so a slow answer must not count as none.
+            first.answer_limit = pace::LONGEST_ANSWER_LIMIT.min(probe_time).max(first.answer_limit);
+        }
+        let probing = async {
+            if self.options.read_only {
+                return probes::skipped(&cluster.blueprint, Skip::ReadOnly, "read-only");
+            }
+            (self.note)("running probe pods");
+            probes::checks(cluster, &first, probe_time, &self.alarm).await
+        };
+        let (probed, tenancy, proxied) =
+            tokio::join!(probing, tenancy::checks(cluster, &first), proxy::checks(cluster, &first));
+        if self.alarm.get().is_none() {
+            tokio::time::sleep(self.report_window().saturating_sub(began.elapsed())).await;
+        }
+        let last = self.look(first.answer_limit).await?;
+        let crashing = self.alarm.get().map_or(&[][..], Vec::as_slice);
+        let stable = machines::stability(&cluster.blueprint, &first, &last.snapshot, crashing);
+        Ok((last, [vec![stable], probed, tenancy, proxied].concat()))
+    }
 }

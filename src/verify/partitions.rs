@@ -3,7 +3,7 @@
 use chrono::Duration;
 use serde_json::Value;
 
-use super::check::{Check, Fault};
+use super::check::{Check, Fault, Skip};
 use super::diagnosis::Cause;
 use super::snapshot::{Contents, PlaneView, Snapshot};
 use super::{mizar, pods};
@@ -20,9 +20,9 @@ pub fn checks(blueprint: &Blueprint, snapshot: &Snapshot) -> Vec<Check> {
         checks.extend([api(plane, view), certificates(blueprint, plane, view, snapshot)]);
         match (&view.contents, blueprint.tp(&plane.name)) {
             (Ok(contents), Some(tp)) => checks.extend(tenant_partition(blueprint, tp, contents, snapshot)),
-            (Err(_), Some(_)) => {
-                checks.extend(["service-address", "system-pods"].map(|id| Check::skipped(id, &plane.name, NO_API)))
-            }
+            (Err(_), Some(_)) => checks.extend(
+                ["service-address", "system-pods"].map(|id| Check::skipped(id, &plane.name, Skip::Blocked, NO_API)),
+            ),
             _ => {}
         }
         checks.extend(
@@ -62,7 +62,7 @@ fn certificates(blueprint: &Blueprint, plane: &ControlPlane, view: &PlaneView, s
     let Some(expiry) =
         view.replicas.iter().filter_map(|replica| replica.certificate_expiry).min().or(expired.map(|_| snapshot.now))
     else {
-        return Check::skipped("certificates", &plane.name, NO_API);
+        return Check::skipped("certificates", &plane.name, Skip::Blocked, NO_API);
     };
     // Within the time in which `up` renews, so that a cluster which is kept up never gets here.
     let margin = (blueprint.profile.certificate_validity().duration() / 10).min(Duration::days(30));
@@ -121,7 +121,7 @@ fn system_pods(
     snapshot: &Snapshot,
 ) -> Check {
     if !blueprint.has_real_nodes(&tp.name) {
-        return Check::skipped("system-pods", &tp.name, "no real node could run them");
+        return Check::skipped("system-pods", &tp.name, Skip::NoRealNode, "no real node could run them");
     }
     let is_over = |pod: &Value| pod.is_leaving() || matches!(pod.text("/status/phase"), "Succeeded" | "Failed");
     let current: Vec<&Value> = contents.pods.iter().filter(|pod| !is_over(pod)).collect();
@@ -151,7 +151,9 @@ fn system_pods(
 }
 
 fn nodes(blueprint: &Blueprint, rp: &ResourcePartition, snapshot: &Snapshot) -> Check {
-    let Some(contents) = snapshot.contents(&rp.home) else { return Check::skipped("nodes", &rp.name, NO_API) };
+    let Some(contents) = snapshot.contents(&rp.home) else {
+        return Check::skipped("nodes", &rp.name, Skip::Blocked, NO_API);
+    };
     let by_name: std::collections::HashMap<&str, _> =
         contents.nodes.iter().map(|node| (node.name.as_str(), node)).collect();
     let mut faults = Vec::new();

@@ -1,32 +1,43 @@
-//! Which probes a partition gets, and what their pods prove. Pure.
+//! What the pods of a probe prove. Pure.
 
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 use serde_json::Value;
 
-use super::check::{Check, Fault};
+use super::check::{Check, Fault, Skip};
 use super::diagnosis::Cause;
+use super::partitions::NO_API;
+use super::probe_plan::{DNS, FROM_API, NEIGHBOUR, PEER, Probe, Purpose, SCHEDULED};
 use super::{mizar, pods};
-use crate::blueprint::{Blueprint, ResourcePartition, TenantPartition};
 use crate::kube::Object;
 
-const SCHEDULED: &str = "probe-scheduled";
-const TRAFFIC: [&str; 5] = ["probe-address", "probe-service-host", "probe-api", "probe-dns", "probe-peer"];
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    Pair,
-    Hollow,
-    Tenant,
+/// A running server on another resource partition.
+pub struct Peer {
+    pub partition: String,
+    pub address: String,
 }
 
-pub struct Probe<'a> {
-    pub purpose: Purpose,
-    pub tp: &'a TenantPartition,
-    pub rp: &'a ResourcePartition,
-    /// Empty on stock Kubernetes.
-    pub tenant: &'a str,
+/// What a client can be sent to reach.
+pub struct Targets {
+    pub peer: Option<Peer>,
+    /// In its own resource partition, if known.
+    pub schedulable_nodes: Option<usize>,
+}
+
+impl Targets {
+    pub fn has_neighbour(&self) -> bool {
+        self.schedulable_nodes.is_some_and(|count| count > 1)
+    }
+}
+
+/// Everything that was seen of one probe.
+pub struct Seen<'a> {
+    pub server: &'a Outcome,
+    pub client: &'a Outcome,
+    pub targets: &'a Targets,
+    /// Of the API servers that could not reach the server.
+    pub from_api: &'a [Fault],
 }
 
 pub enum Outcome {
@@ -42,6 +53,16 @@ impl Outcome {
         Some(pod.text("/status/podIP")).filter(|address| !address.is_empty() && pod.text("/status/phase") == "Running")
     }
 
+    pub fn node(&self) -> &str {
+        let Self::Seen(pod) = self else { return "" };
+        pod.text("/spec/nodeName")
+    }
+
+    fn message(&self) -> Option<&str> {
+        let Self::Seen(pod) = self else { return None };
+        message(pod)
+    }
+
     fn fault(&self, setting: &pods::Setting) -> Fault {
         match self {
             Self::Seen(pod) => pods::fault(pod, setting),
@@ -49,27 +70,6 @@ impl Outcome {
             Self::NotRun => Fault::new(Cause::PodFailing, "the probe pod did not appear"),
         }
     }
-}
-
-pub fn plan<'a>(blueprint: &'a Blueprint, tp: &'a TenantPartition) -> Vec<Probe<'a>> {
-    let tenant = if blueprint.profile.is_arktos() { "system" } else { "" };
-    let mut probes = Vec::new();
-    for rp in blueprint.rps_serving(&tp.name) {
-        for (purpose, is_real) in [(Purpose::Pair, true), (Purpose::Hollow, false)] {
-            let has_nodes = blueprint.pools_of(&rp.name).any(|pool| pool.count > 0 && pool.runs_pods() == is_real);
-            probes.extend(has_nodes.then_some(Probe { purpose, tp, rp, tenant }));
-        }
-    }
-    let real: Vec<&ResourcePartition> =
-        probes.iter().filter(|probe| probe.purpose == Purpose::Pair).map(|probe| probe.rp).collect();
-    let owned = blueprint.tenants_on(&tp.name);
-    probes.extend(owned.zip(real.into_iter().cycle()).map(|(tenant, rp)| Probe {
-        purpose: Purpose::Tenant,
-        tp,
-        rp,
-        tenant,
-    }));
-    probes
 }
 
 /// What a client wrote before it ended.
@@ -88,65 +88,34 @@ fn holds(range: Ipv4Net, address: &str) -> bool {
 }
 
 impl Probe<'_> {
-    fn placed(&self, checks: impl IntoIterator<Item = Check>) -> Vec<Check> {
-        checks.into_iter().map(|check| Check { resource_partition: Some(self.rp.name.clone()), ..check }).collect()
-    }
-
-    fn skip(&self, ids: &[&'static str], why: &str) -> Vec<Check> {
-        self.placed(ids.iter().map(|id| Check::skipped(id, &self.tp.name, why)))
-    }
-
-    pub fn skipped(&self, why: &str) -> Vec<Check> {
-        match self.purpose {
-            Purpose::Pair => [self.skip(&[SCHEDULED], why), self.skip(&TRAFFIC, why)].concat(),
-            Purpose::Hollow => self.skip(&["hollow-scheduled", "hollow-traffic"], why),
-            Purpose::Tenant => self.skip(&["tenant-pod"], why),
-        }
-    }
-
-    pub fn judge(
-        &self,
-        blueprint: &Blueprint,
-        server: &Outcome,
-        client: &Outcome,
-        peer: Option<&str>,
-        setting: &pods::Setting,
-    ) -> Vec<Check> {
+    pub fn judge(&self, seen: &Seen, setting: &pods::Setting) -> Vec<Check> {
         let tp = &self.tp.name;
-        let finished = if let Outcome::Seen(pod) = client {
-            message(pod).map(|message| (message, pod.text("/spec/nodeName")))
-        } else {
-            None
-        };
-        let checks = match (self.purpose, server.address(), finished) {
-            (Purpose::Hollow, address, _) => vec![
-                Check::of(
-                    "hollow-scheduled",
-                    tp,
-                    address.is_none().then(|| server.fault(setting)),
-                    "a pod was scheduled and reported Running",
-                ),
-                Check::skipped("hollow-traffic", tp, "hollow nodes run no containers"),
-            ],
-            (Purpose::Tenant, _, None) => vec![Check::of("tenant-pod", tp, [client.fault(setting)], "")],
-            (Purpose::Tenant, _, Some((message, node))) => {
-                let with_dns = blueprint.profile.service_support();
+        let mut checks = match (self.purpose, seen.server.address(), seen.client.message()) {
+            (Purpose::Hollow, address, _) => {
+                let stuck = address.is_none().then(|| seen.server.fault(setting));
+                vec![Check::of("hollow-scheduled", tp, stuck, "a pod was scheduled and reported Running")]
+            }
+            (Purpose::Tenant, _, None) => vec![Check::of("tenant-pod", tp, [seen.client.fault(setting)], "")],
+            (Purpose::Tenant, _, Some(message)) => {
+                let with_dns = self.exemption(DNS).is_none();
                 let passed = format!("a pod of {} ran{}", self.tenant, if with_dns { " and used its DNS" } else { "" });
-                vec![Check::of("tenant-pod", tp, self.dns_fault(message, node).filter(|_| with_dns), passed)]
+                let fault = if with_dns { self.dns_fault(message, seen.client.node()) } else { None };
+                vec![Check::of("tenant-pod", tp, fault, passed)]
             }
-            (Purpose::Pair, Some(address), Some((message, node))) => {
-                self.traffic(blueprint, address, message, node, peer)
-            }
+            (Purpose::Pair, Some(address), Some(message)) => self.traffic(seen, address, message),
             (Purpose::Pair, address, _) => {
-                let stuck = if address.is_none() { server } else { client };
-                return [
-                    self.placed([Check::of(SCHEDULED, tp, [stuck.fault(setting)], "")]),
-                    self.skip(&TRAFFIC, "the probe did not run"),
-                ]
-                .concat();
+                let stuck = if address.is_none() { seen.server } else { seen.client };
+                vec![Check::of(SCHEDULED, tp, [stuck.fault(setting)], "")]
             }
         };
-        self.placed(checks)
+        // Going by the list of what is owed, so that no check can be left out without a trace.
+        let owed = self.ids().into_iter().map(|id| match checks.iter().position(|check| check.id == id) {
+            Some(at) if self.exemption(id).is_none() => {
+                Check { resource_partition: Some(self.rp.name.clone()), ..checks.remove(at) }
+            }
+            _ => self.skipped(id, Skip::Blocked, "the probe did not run"),
+        });
+        owed.collect()
     }
 
     fn dns_fault(&self, message: &str, node: &str) -> Option<Fault> {
@@ -158,15 +127,8 @@ impl Probe<'_> {
         Some(Fault::new(Cause::ServiceUnreachable, what).on(node))
     }
 
-    fn traffic(
-        &self,
-        blueprint: &Blueprint,
-        address: &str,
-        message: &str,
-        node: &str,
-        peer: Option<&str>,
-    ) -> Vec<Check> {
-        let tp = &self.tp.name;
+    fn traffic(&self, seen: &Seen, address: &str, message: &str) -> Vec<Check> {
+        let (blueprint, tp, node) = (self.blueprint, &self.tp.name, seen.client.node());
         let fault = |cause, what: String| Fault::new(cause, what).on(node);
         let is_placed = if blueprint.profile.is_mizar() {
             mizar::is_in_range(self.tp, address)
@@ -192,31 +154,38 @@ impl Probe<'_> {
         let no_api = result(message, "api")
             .err()
             .map(|why| fault(Cause::ServiceUnreachable, format!("a pod on {node} cannot reach its API: {why}")));
-        let dns = match blueprint.profile.service_support() {
-            true => Check::of(
-                "probe-dns",
-                tp,
-                self.dns_fault(message, node),
-                format!("kubernetes.default is {}", result(message, "dns").unwrap_or_default()),
-            ),
-            false => Check::skipped("probe-dns", tp, "service support is off, so there is no DNS"),
-        };
-        let peer = match peer {
-            Some(peer) => {
-                let cut_off = result(message, "peer").err().map(|why| {
-                    fault(Cause::PodNetworkDown, format!("a pod on {node} cannot reach one on {peer}: {why}"))
-                });
-                Check::of("probe-peer", tp, cut_off, format!("reached a pod on {peer}"))
-            }
-            None => Check::skipped("probe-peer", tp, "no other resource partition runs a probe"),
+        let resolved = format!("kubernetes.default is {}", result(message, "dns").unwrap_or_default());
+        let peer = match &seen.targets.peer {
+            Some(peer) => self.reached(PEER, result(message, "peer"), node, &peer.partition),
+            None => Check::skipped(PEER, tp, Skip::Blocked, "no other resource partition runs a probe"),
         };
         vec![
             Check::of(SCHEDULED, tp, [], format!("ran on {node}")),
             Check::of("probe-address", tp, misplaced, address),
             Check::of("probe-service-host", tp, wrong_host, host),
             Check::of("probe-api", tp, no_api, "reached it over verified TLS with its own token"),
-            dns,
+            Check::of(DNS, tp, self.dns_fault(message, node), resolved),
             peer,
+            Check::of(FROM_API, tp, seen.from_api.to_vec(), format!("reached a pod on {}", seen.server.node())),
+            self.neighbour(seen, message),
         ]
+    }
+
+    fn neighbour(&self, seen: &Seen, message: &str) -> Check {
+        let (own, other) = (seen.client.node(), seen.server.node());
+        let skipped = |skip, why| Check::skipped(NEIGHBOUR, &self.tp.name, skip, why);
+        match seen.targets.schedulable_nodes {
+            None => skipped(Skip::Blocked, NO_API),
+            Some(0 | 1) => skipped(Skip::NotApplicable, "no second node is schedulable"),
+            Some(_) if own == other => skipped(Skip::Blocked, "both pods ran on one node"),
+            Some(_) => self.reached(NEIGHBOUR, result(message, "neighbour"), own, other),
+        }
+    }
+
+    fn reached(&self, id: &'static str, result: Result<&str, &str>, node: &str, place: &str) -> Check {
+        let fault = |why| {
+            Fault::new(Cause::PodNetworkDown, format!("a pod on {node} cannot reach one on {place}: {why}")).on(node)
+        };
+        Check::of(id, &self.tp.name, result.err().map(fault), format!("reached a pod on {place}"))
     }
 }

@@ -4,204 +4,191 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use futures::future::join_all;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::check::Check;
+use super::check::{Check, Fault, Skip};
+use super::crashes::Alarm;
+use super::diagnosis::Cause;
 use super::partitions::NO_API;
-use super::pods;
-use super::probe_results::{self, Outcome, Probe, Purpose};
-use super::snapshot::{self, Snapshot};
+use super::probe_plan::{self, FROM_API, Probe, Purpose};
+use super::probe_pod::{LABEL, Maker};
+use super::probe_results::{self, Outcome, Peer, Seen, Targets};
+use super::snapshot::{self, Replica, Snapshot};
+use super::{pace, pods};
 use crate::blueprint::{Blueprint, TenantPartition};
 use crate::cluster::Cluster;
 use crate::digest::random_hex;
-use crate::distribution::{HOLLOW_LABEL, PARTITION_LABEL, PROBE_IMAGE};
+use crate::error::{Error, Result};
 use crate::kube::{Api, Object};
 
-const LABEL: &str = "scaleout.io/probe";
-/// Two pods each on a node, which holds 110.
-const PARTITIONS_AT_ONCE: usize = 16;
-/// After this a probe ends by itself, and any later run removes it.
-const LIFETIME_SECONDS: i64 = 1800;
-const SERVE: &str = "echo ok >/tmp/ok; trap exit TERM; httpd -f -p 8080 -h /tmp & wait";
-
+/// The probes of one tenant partition.
 struct Run<'a> {
-    blueprint: &'a Blueprint,
+    cluster: &'a Cluster,
+    snapshot: &'a Snapshot,
+    alarm: &'a Alarm,
     tp: &'a TenantPartition,
     api: Api,
-    id: String,
+    maker: Maker,
     probes: Vec<Probe<'a>>,
+    /// One for each probe.
     servers: Vec<Outcome>,
 }
 
-pub async fn checks(cluster: &Cluster, snapshot: &Snapshot, read_only: bool, limit: Duration) -> Vec<Check> {
+/// Every check that `checks` would give, as skipped.
+pub fn skipped(blueprint: &Blueprint, skip: Skip, why: &str) -> Vec<Check> {
+    let of_partition = |tp| [probe_plan::without_real_nodes(blueprint, tp), skipped_on(blueprint, tp, skip, why)];
+    blueprint.tps.iter().flat_map(of_partition).flatten().collect()
+}
+
+fn skipped_on(blueprint: &Blueprint, tp: &TenantPartition, skip: Skip, why: &str) -> Vec<Check> {
+    probe_plan::plan(blueprint, tp).iter().flat_map(|probe| probe.all_skipped(skip, why)).collect()
+}
+
+pub async fn checks(cluster: &Cluster, snapshot: &Snapshot, time: Duration, alarm: &Alarm) -> Vec<Check> {
     let blueprint = &cluster.blueprint;
     let mut checks = Vec::new();
-    for batch in blueprint.tps.chunks(PARTITIONS_AT_ONCE) {
+    for batch in probe_plan::batches(blueprint) {
         let mut runs = Vec::new();
         for tp in batch {
-            let probes = probe_results::plan(blueprint, tp);
-            match snapshot.api(cluster, &tp.name).filter(|_| !read_only) {
-                Some(api) => runs.push(Run { blueprint, tp, api, id: random_hex(6), probes, servers: Vec::new() }),
-                None => checks.extend(
-                    probes.iter().flat_map(|probe| probe.skipped(if read_only { "read-only" } else { NO_API })),
-                ),
+            checks.extend(probe_plan::without_real_nodes(blueprint, tp));
+            match snapshot.api(cluster, &tp.name) {
+                _ if alarm.get().is_some() => checks.extend(skipped_on(blueprint, tp, Skip::Blocked, CRASHING)),
+                None => checks.extend(skipped_on(blueprint, tp, Skip::Blocked, NO_API)),
+                Some(api) => {
+                    let (maker, probes) = (Maker { id: random_hex(6), time }, probe_plan::plan(blueprint, tp));
+                    runs.push(Run { cluster, snapshot, alarm, tp, api, maker, probes, servers: Vec::new() });
+                }
             }
         }
-        join_all(runs.iter_mut().map(|run| run.start_servers(limit))).await;
-        checks.extend(join_all(runs.iter().map(|run| run.finish(&runs, snapshot, limit))).await.concat());
+        join_all(runs.iter_mut().map(Run::start_servers)).await;
+        checks.extend(join_all(runs.iter().map(|run| run.finish(&runs))).await.concat());
         join_all(runs.iter().map(Run::clean_up)).await;
     }
+    checks.sort_by_key(|check| blueprint.tps.iter().position(|tp| tp.name == check.partition));
     checks
 }
 
-impl Run<'_> {
-    fn pod(&self, probe: &Probe, role: &str, script: &str, variables: &[(&str, String)]) -> Value {
-        let is_hollow = probe.purpose == Purpose::Hollow;
-        let taints =
-            self.blueprint.pools_of(&probe.rp.name).filter_map(|pool| pool.pool.as_ref()).flat_map(|pool| &pool.taints);
-        let tolerations: Vec<Value> =
-            taints.map(|taint| json!({"key": taint.split(['=', ':']).next(), "operator": "Exists"})).collect();
-        let place = json!([
-            {"key": PARTITION_LABEL, "operator": "In", "values": [probe.rp.name]},
-            {"key": HOLLOW_LABEL, "operator": if is_hollow { "Exists" } else { "DoesNotExist" }},
-        ]);
-        json!({
-            "apiVersion": "v1",
-            "kind": "Pod",
-            // A node tells the pods of different partitions apart by name alone.
-            "metadata": {"name": format!("scaleout-{role}-{}-{}-{}", self.tp.name, probe.rp.name, self.id), "labels": {LABEL: self.id}},
-            "spec": {
-                // A busy hollow node's calls to its own fake runtime can fail, which says nothing about the cluster.
-                "restartPolicy": if is_hollow { "Always" } else { "Never" },
-                "activeDeadlineSeconds": LIFETIME_SECONDS,
-                "terminationGracePeriodSeconds": 1,
-                "dnsPolicy": if self.blueprint.profile.service_support() { "ClusterFirst" } else { "Default" },
-                "tolerations": tolerations,
-                "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchExpressions": place}]}}},
-                "containers": [{
-                    "name": "probe",
-                    "image": PROBE_IMAGE,
-                    "imagePullPolicy": if is_hollow { "IfNotPresent" } else { "Never" },
-                    // The kubelet would read `$(...)` and `$$` as its own.
-                    "args": [script.replace('$', "$$")],
-                    "env": variables.iter().map(|(name, value)| json!({"name": name, "value": value})).collect::<Vec<_>>(),
-                }],
-            },
-        })
-    }
+const CRASHING: &str = "a unit keeps exiting";
 
-    /// Creates the pods and waits until each is done or the time is up.
-    async fn drive(
-        &self,
-        pods: Vec<Option<(&str, Value)>>,
-        is_done: fn(&Value) -> bool,
-        limit: Duration,
-    ) -> Vec<Outcome> {
+impl Run<'_> {
+    /// Creates each probe's pod, if it has one, and waits until all are done or the time is up.
+    async fn drive(&self, pods: Vec<Option<Value>>, is_done: fn(&Value) -> bool) -> Vec<Outcome> {
         let started = Instant::now();
         let mut outcomes: Vec<Outcome> = pods.iter().map(|_| Outcome::NotRun).collect();
-        loop {
-            let listed = self
-                .api
-                .list(&format!("{}/pods?labelSelector={LABEL}={}", self.api.scope("v1", "all"), self.id))
-                .await
-                .unwrap_or_default();
-            for (outcome, (tenant, pod)) in
-                outcomes.iter_mut().zip(&pods).filter_map(|(outcome, pod)| Some((outcome, pod.as_ref()?)))
-            {
-                if let Some(live) = listed.iter().find(|live| live.name() == pod.name() && live.tenant() == *tenant) {
-                    *outcome = Outcome::Seen(live.clone());
+        let own = format!("{}/pods?labelSelector={LABEL}={}", self.api.scope("v1", "all"), self.maker.id);
+        while self.alarm.get().is_none() {
+            let asking = Instant::now();
+            let listed = self.api.list(&own).await.unwrap_or_default();
+            let listing = asking.elapsed();
+            let mut are_all_done = true;
+            for (index, pod) in pods.iter().enumerate() {
+                let Some(pod) = pod else { continue };
+                let tenant = self.probes[index].tenant;
+                if let Some(live) = listed.iter().find(|live| live.name() == pod.name() && live.tenant() == tenant) {
+                    are_all_done &= is_done(live) || live.text("/status/phase") == "Failed";
+                    outcomes[index] = Outcome::Seen(live.clone());
+                    continue;
+                }
+                are_all_done = false;
                 // Refused until the namespace has its service account, which comes after nodes are Ready.
-                } else if let Err(error) =
-                    self.api.create(&format!("{}/namespaces/default/pods", self.api.scope("v1", tenant)), pod).await
-                {
-                    *outcome = Outcome::Refused(error.message);
+                let collection = format!("{}/namespaces/default/pods", self.api.scope("v1", tenant));
+                if let Err(error) = self.api.create(&collection, pod).await {
+                    outcomes[index] = Outcome::Refused(error.message);
                 }
             }
-            let is_settled = |(outcome, pod): (&Outcome, &Option<_>)| {
-                pod.is_none()
-                    || matches!(outcome, Outcome::Seen(live) if is_done(live) || live.text("/status/phase") == "Failed")
-            };
-            if outcomes.iter().zip(&pods).all(is_settled) || started.elapsed() > limit {
-                return outcomes;
+            if are_all_done || started.elapsed() > self.maker.time {
+                break;
             }
-            tokio::time::sleep(Duration::from_millis(250).max(started.elapsed() / 20)).await;
+            tokio::time::sleep(pace::pause(started.elapsed(), listing)).await;
         }
+        outcomes
     }
 
-    async fn start_servers(&mut self, limit: Duration) {
-        let server = |probe: &Probe| match probe.purpose {
-            Purpose::Pair => Some(self.pod(probe, "server", SERVE, &[])),
-            Purpose::Hollow => Some(self.pod(probe, "hollow", SERVE, &[])),
-            Purpose::Tenant => None,
-        };
-        let pods = self.probes.iter().map(|probe| Some((probe.tenant, server(probe)?))).collect();
-        self.servers = self
-            .drive(pods, |pod| pod.text("/status/phase") == "Running" && !pod.text("/status/podIP").is_empty(), limit)
-            .await;
+    async fn start_servers(&mut self) {
+        let pods = self.probes.iter().map(|probe| self.maker.server(probe)).collect();
+        let is_serving = |pod: &Value| pod.text("/status/phase") == "Running" && !pod.text("/status/podIP").is_empty();
+        self.servers = self.drive(pods, is_serving).await;
     }
 
-    /// The next resource partition with a running server, and that server's address.
-    fn peer(&self, probe: &Probe, runs: &[Run]) -> Option<(String, String)> {
+    /// The server on the next resource partition that has a running one.
+    fn peer(&self, probe: &Probe, runs: &[Run]) -> Option<Peer> {
         // Mizar keeps the VPCs of different partitions apart.
-        let reachable = runs.iter().filter(|run| run.id == self.id || !self.blueprint.profile.is_arktos());
+        let reachable =
+            runs.iter().filter(|run| run.tp.name == self.tp.name || !self.cluster.blueprint.profile.is_arktos());
         let servers = reachable
             .flat_map(|run| run.probes.iter().zip(&run.servers))
             .filter(|(other, _)| other.purpose == Purpose::Pair && other.rp.id != probe.rp.id);
         let running = servers.filter_map(|(other, outcome)| Some((other.rp, outcome.address()?)));
-        running
-            .min_by_key(|(rp, _)| rp.id.wrapping_sub(probe.rp.id))
-            .map(|(rp, address)| (rp.name.clone(), address.into()))
+        let (rp, address) = running.min_by_key(|(rp, _)| rp.id.wrapping_sub(probe.rp.id))?;
+        Some(Peer { partition: rp.name.clone(), address: address.into() })
     }
 
-    async fn finish(&self, runs: &[Run<'_>], snapshot: &Snapshot, limit: Duration) -> Vec<Check> {
-        let profile = &self.blueprint.profile;
-        let peers: Vec<_> = self.probes.iter().map(|probe| self.peer(probe, runs)).collect();
-        let client = |((probe, server), peer): ((&Probe, &Outcome), &Option<(String, String)>)| {
-            let tests = match probe.purpose {
-                Purpose::Pair if server.address().is_some() => {
-                    [Some("api"), profile.service_support().then_some("dns"), peer.as_ref().map(|_| "peer")]
-                }
-                Purpose::Tenant => [None, profile.service_support().then_some("dns"), None],
-                _ => return None,
-            };
-            let variables = [
-                ("PROBE_TESTS", tests.into_iter().flatten().collect::<Vec<_>>().join(" ")),
-                ("PROBE_NAME", format!("kubernetes.default.svc.{}.", profile.dns_domain())),
-                ("PROBE_PEER", peer.clone().unwrap_or_default().1),
-                ("PROBE_SECONDS", (limit.as_secs() / 2).min(60).to_string()),
-            ];
-            Some(self.pod(probe, "client", include_str!("../../templates/machine/probe.sh"), &variables))
-        };
-        let pods = self
-            .probes
-            .iter()
-            .zip(&self.servers)
-            .zip(&peers)
-            .map(|entry| Some((entry.0.0.tenant, client(entry)?)))
-            .collect();
-        let clients = self.drive(pods, |pod| probe_results::message(pod).is_some(), limit).await;
+    async fn finish(&self, runs: &[Run<'_>]) -> Vec<Check> {
+        let (mut targets, mut pods, mut calls) = (Vec::new(), Vec::new(), Vec::new());
+        for (probe, server) in self.probes.iter().zip(&self.servers) {
+            let own =
+                Targets { peer: self.peer(probe, runs), schedulable_nodes: probe.schedulable_nodes(self.snapshot) };
+            pods.push(self.maker.client(probe, server, &own));
+            targets.push(own);
+            calls.push(self.call_from_api(probe, server));
+        }
+        let (clients, calls) =
+            tokio::join!(self.drive(pods, |pod| probe_results::message(pod).is_some()), join_all(calls));
+        let blueprint = &self.cluster.blueprint;
+        // Their pods were not given their time, so they show nothing.
+        if self.alarm.get().is_some() {
+            return skipped_on(blueprint, self.tp, Skip::Blocked, CRASHING);
+        }
         let events = snapshot::warnings(&self.api).await.unwrap_or_default();
-        let setting = pods::Setting::new(self.blueprint, &self.tp.name, snapshot, &events);
-        let results = self.probes.iter().zip(&self.servers).zip(clients.iter().zip(&peers));
-        results
-            .flat_map(|((probe, server), (client, peer))| {
-                probe.judge(self.blueprint, server, client, peer.as_ref().map(|(rp, _)| rp.as_str()), &setting)
-            })
-            .collect()
+        let setting = pods::Setting::new(blueprint, &self.tp.name, self.snapshot, &events);
+        let judge = |(index, probe): (usize, &Probe)| {
+            let (server, client) = (&self.servers[index], &clients[index]);
+            probe.judge(&Seen { server, client, targets: &targets[index], from_api: &calls[index] }, &setting)
+        };
+        self.probes.iter().enumerate().flat_map(judge).collect()
+    }
+
+    /// Has each healthy replica fetch the server's page, and returns the faults of those that cannot.
+    async fn call_from_api(&self, probe: &Probe<'_>, server: &Outcome) -> Vec<Fault> {
+        let Outcome::Seen(pod) = server else { return Vec::new() };
+        if probe.purpose != Purpose::Pair || probe.exemption(FROM_API).is_some() || server.address().is_none() {
+            return Vec::new();
+        }
+        let path = format!("{}:8080/proxy/ok", self.api.pod_path(pod));
+        let call = async |replica: &Replica| {
+            let started = Instant::now();
+            loop {
+                let asking = Instant::now();
+                let why = self.fetch_through(replica, &path, pace::answer_limit(started.elapsed())).await.err()?;
+                if started.elapsed() > pace::traffic_time(self.maker.time) || self.alarm.get().is_some() {
+                    let what = format!("{} cannot reach a pod on {}: {why}", replica.machine, server.node());
+                    return Some(Fault::new(Cause::ApiCannotReachPods, what).on(&replica.machine));
+                }
+                // The pod may be shown as running a moment before it listens.
+                let pause = pace::pause(started.elapsed(), asking.elapsed()).min(Duration::from_secs(5));
+                tokio::time::sleep(pause).await;
+            }
+        };
+        let replicas = self.snapshot.planes.get(&self.tp.name).into_iter().flat_map(|view| &view.replicas);
+        join_all(replicas.filter(|replica| replica.trouble.is_none()).map(call)).await.into_iter().flatten().collect()
+    }
+
+    async fn fetch_through(&self, replica: &Replica, path: &str, limit: Duration) -> Result<()> {
+        let plane = self.cluster.blueprint.plane(&self.tp.name).ok_or_else(|| Error::failed(NO_API))?;
+        let api = self.cluster.admin_client(plane, replica.url.iter().cloned().collect())?;
+        let reply = api.ask_within(path, limit).await?;
+        if reply.status.is_success() && reply.body == "ok\n" { Ok(()) } else { Err(Error::failed(reply.complaint())) }
     }
 
     async fn clean_up(&self) {
-        let listed = self
-            .api
-            .list(&format!("{}/pods?labelSelector={LABEL}", self.api.scope("v1", "all")))
-            .await
-            .unwrap_or_default();
+        let all = format!("{}/pods?labelSelector={LABEL}", self.api.scope("v1", "all"));
+        let listed = self.api.list(&all).await.unwrap_or_default();
         let is_abandoned = |pod: &Value| {
-            pod.text("/metadata/creationTimestamp")
-                .parse::<DateTime<Utc>>()
-                .is_ok_and(|made| (Utc::now() - made).num_seconds() > LIFETIME_SECONDS)
+            let Ok(made) = pod.text("/metadata/creationTimestamp").parse::<DateTime<Utc>>() else { return false };
+            let age = (self.cluster.store.now() - made).to_std().unwrap_or_default();
+            age.as_secs() > pod.number("/spec/activeDeadlineSeconds")
         };
-        let doomed = listed.iter().filter(|pod| pod.label(LABEL) == self.id || is_abandoned(pod));
+        let doomed = listed.iter().filter(|pod| pod.label(LABEL) == self.maker.id || is_abandoned(pod));
         join_all(
             doomed.map(async |pod| self.api.delete(&format!("{}?gracePeriodSeconds=0", self.api.pod_path(pod))).await),
         )

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 
-use super::check::{Check, Fault};
+use super::check::{Check, Fault, Skip};
 use super::diagnosis::Cause;
 use super::partitions::NO_API;
 use super::snapshot::Snapshot;
@@ -19,7 +19,7 @@ pub async fn checks(cluster: &Cluster, snapshot: &Snapshot) -> Vec<Check> {
     let Some(proxy) = cluster.blueprint.proxy() else { return Vec::new() };
     let check = async |plane: &ControlPlane| {
         let Some(direct) = snapshot.api(cluster, &plane.name) else {
-            return Check::skipped("proxy", &plane.name, NO_API);
+            return Check::skipped("proxy", &plane.name, Skip::Blocked, NO_API);
         };
         let fault = routes(cluster, snapshot, plane, &direct)
             .await
@@ -46,16 +46,19 @@ async fn routes(cluster: &Cluster, snapshot: &Snapshot, plane: &ControlPlane, di
     };
     let own = uid(direct, LANDMARK).await?;
     if plane.is_replicated() {
-        let balanced = cluster.admin_client(plane, vec![url(cluster.front_of(plane))?])?;
+        let balanced =
+            cluster.admin_client(plane, vec![url(cluster.front_of(plane))?])?.allowing(snapshot.answer_limit);
         require(uid(&balanced, LANDMARK).await? == own, || {
             format!("port {} leads to another partition", plane.balancer_port)
         })?;
     }
     let Some(router) = cluster.router() else { return Ok(()) };
-    let admin = cluster.client(vec![url(router)?], Credential::Token(cluster.state.secrets.admin_token.clone()))?;
+    let client =
+        |credential| Ok::<_, Error>(cluster.client(vec![url(router)?], credential)?.allowing(snapshot.answer_limit));
+    let admin = client(Credential::Token(cluster.state.secrets.admin_token.clone()))?;
     let prefixed = format!("{PARTITION_PREFIX}{}{LANDMARK}", plane.name);
     require(uid(&admin, &prefixed).await? == own, || format!("{prefixed} leads to another partition"))?;
-    let anonymous = cluster.client(vec![url(router)?], Credential::Anonymous)?.ask(&prefixed).await?;
+    let anonymous = client(Credential::Anonymous)?.ask(&prefixed).await?;
     require(!anonymous.status.is_success(), || "a request without credentials was served".into())?;
 
     let tenants = &cluster.blueprint.tenants;

@@ -15,11 +15,10 @@ use crate::distribution::{health_path, mizar};
 use crate::error::{Error, Result};
 use crate::kube::{Api, Object, ObjectSet, Reference};
 
-/// A server without a quorum accepts a request and never answers it.
-const HEALTH_LIMIT: Duration = Duration::from_secs(6);
-
 pub struct Snapshot {
     pub now: DateTime<Utc>,
+    /// How long an API server gets for each answer.
+    pub answer_limit: Duration,
     pub fleet: Arc<View>,
     pub planes: BTreeMap<String, PlaneView>,
 }
@@ -58,6 +57,9 @@ pub struct Node {
     pub name: String,
     /// Why it is not Ready.
     pub trouble: Option<String>,
+    pub is_cordoned: bool,
+    /// The keys of those that keep pods away.
+    pub taints: Vec<String>,
 }
 
 impl Snapshot {
@@ -68,7 +70,8 @@ impl Snapshot {
     /// A client for the replicas that were healthy.
     pub fn api(&self, cluster: &Cluster, partition: &str) -> Option<Api> {
         let view = self.planes.get(partition).filter(|view| view.contents.is_ok())?;
-        cluster.admin_client(cluster.blueprint.plane(partition)?, healthy_urls(&view.replicas)).ok()
+        let api = cluster.admin_client(cluster.blueprint.plane(partition)?, healthy_urls(&view.replicas)).ok()?;
+        Some(api.allowing(self.answer_limit))
     }
 }
 
@@ -76,31 +79,33 @@ pub fn healthy_urls(replicas: &[Replica]) -> Vec<String> {
     replicas.iter().filter(|replica| replica.trouble.is_none()).filter_map(|replica| replica.url.clone()).collect()
 }
 
-pub async fn take(cluster: &Cluster) -> Result<Snapshot> {
+pub async fn take(cluster: &Cluster, answer_limit: Duration) -> Result<Snapshot> {
     let fleet = cluster.fleet.view().await?;
-    let views = try_join_all(cluster.blueprint.planes.iter().map(|plane| plane_view(cluster, plane, &fleet))).await?;
+    let views =
+        try_join_all(cluster.blueprint.planes.iter().map(|plane| plane_view(cluster, plane, &fleet, answer_limit)))
+            .await?;
     Ok(Snapshot {
-        now: Utc::now(),
+        now: cluster.store.now(),
+        answer_limit,
         planes: cluster.blueprint.planes.iter().map(|plane| plane.name.clone()).zip(views).collect(),
         fleet,
     })
 }
 
-async fn plane_view(cluster: &Cluster, plane: &ControlPlane, fleet: &View) -> Result<PlaneView> {
-    let replicas = join_all(plane.replicas.iter().map(|(name, _)| replica(cluster, plane, name, fleet))).await;
-    let api = cluster.admin_client(plane, healthy_urls(&replicas))?;
+async fn plane_view(cluster: &Cluster, plane: &ControlPlane, fleet: &View, limit: Duration) -> Result<PlaneView> {
+    let replicas = join_all(plane.replicas.iter().map(|(name, _)| replica(cluster, plane, name, fleet, limit))).await;
+    let api = cluster.admin_client(plane, healthy_urls(&replicas))?.allowing(limit);
     let contents = contents(cluster, plane, &api).await.map_err(|error| error.message);
     Ok(PlaneView { replicas, contents })
 }
 
-async fn replica(cluster: &Cluster, plane: &ControlPlane, machine: &str, fleet: &View) -> Replica {
+async fn replica(cluster: &Cluster, plane: &ControlPlane, machine: &str, fleet: &View, limit: Duration) -> Replica {
     let url = cluster.url_of(machine, API_PORT, &fleet.machines);
     let ask = async {
         let url = url.clone().ok_or_else(|| Error::failed("its machine is not running"))?;
-        cluster.admin_client(plane, vec![url])?.ask(health_path(&cluster.blueprint.profile)).await
+        cluster.admin_client(plane, vec![url])?.ask_within(health_path(&cluster.blueprint.profile), limit).await
     };
-    let reply =
-        tokio::time::timeout(HEALTH_LIMIT, ask).await.unwrap_or_else(|_| Err(Error::failed("no answer in time")));
+    let reply = ask.await;
     let trouble = match &reply {
         Ok(reply) => (!reply.status.is_success()).then(|| reply.complaint()),
         Err(error) => Some(error.to_string()),
@@ -152,7 +157,13 @@ pub async fn warnings(api: &Api) -> Result<Vec<Value>> {
 }
 
 fn node(node: Value) -> Node {
+    // A node that has just turned Ready keeps these for a moment, and a probe pod can wait for that.
+    let passing = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+    let keeps_away = |taint: &&Value| taint["effect"] != "PreferNoSchedule" && !passing.contains(&taint.text("/key"));
+    let taints = node.items("/spec/taints").iter().filter(keeps_away);
     Node {
+        is_cordoned: node["spec"]["unschedulable"] == true,
+        taints: taints.map(|taint| taint.text("/key").into()).collect(),
         name: node.name().into(),
         trouble: (!node.is_ready()).then(|| node.condition("Ready").text("/message").into()),
     }

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 
-use super::check::{Check, Fault};
+use super::check::{Check, Fault, Skip};
 use super::diagnosis::Cause;
 use super::partitions::NO_API;
 use super::snapshot::{Snapshot, healthy_urls};
@@ -15,7 +15,9 @@ const ID: &str = "tenant-isolation";
 pub async fn checks(cluster: &Cluster, snapshot: &Snapshot) -> Vec<Check> {
     let check = async |name: &str| {
         let partition = cluster.blueprint.tenants.owner(name).unwrap_or_default();
-        let Some(admin) = snapshot.api(cluster, partition) else { return Check::skipped(ID, partition, NO_API) };
+        let Some(admin) = snapshot.api(cluster, partition) else {
+            return Check::skipped(ID, partition, Skip::Blocked, NO_API);
+        };
         let faults = try_credential(cluster, snapshot, &admin, partition, name)
             .await
             .unwrap_or_else(|error| vec![format!("{name}: {error}")]);
@@ -40,7 +42,7 @@ async fn try_credential(
         .await?
         .ok_or_else(|| Error::failed("it has no administrator; `scaleout up` makes one"))?;
     let servers = snapshot.planes.get(partition).map(|view| healthy_urls(&view.replicas)).unwrap_or_default();
-    let api = cluster.client(servers, Credential::Token(token))?;
+    let api = cluster.client(servers, Credential::Token(token))?.allowing(snapshot.answer_limit);
     let neighbour = snapshot
         .contents(partition)
         .and_then(|contents| contents.tenants.iter().find(|other| *other != name && *other != "system"));

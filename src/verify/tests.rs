@@ -1,15 +1,18 @@
 //! Causes that no local machine can be made to have, produced in a snapshot.
 
+mod proof;
+
 use std::sync::Arc;
 
 use chrono::{Duration, Utc};
 use serde_json::{Value, json};
 
 use super::check::{Check, Fault};
+use super::crashes::Counter;
 use super::diagnosis::{Cause, Finding, findings};
-use super::probe_results::{self, Outcome};
+use super::probe_results::{Outcome, Peer, Seen, Targets};
 use super::snapshot::{Contents, Node, PlaneView, Replica, Snapshot};
-use super::{machines, partitions, pods};
+use super::{machines, pace, partitions, pods, probe_plan};
 use crate::agent::report::Report;
 use crate::blueprint::{Blueprint, Role};
 use crate::cluster::fleet::View;
@@ -39,7 +42,7 @@ fn report(more: &str, clock_error: i64) -> Report {
 }
 
 fn healthy(plan: &Blueprint) -> Snapshot {
-    let mut view = View::default();
+    let mut view = View { listed_at: Utc::now(), ..View::default() };
     for group in &plan.groups {
         for name in group.fixed_names() {
             view.reports.insert(name.clone(), report("", 0));
@@ -64,7 +67,7 @@ fn healthy(plan: &Blueprint) -> Snapshot {
                 ..Contents::default()
             },
             _ => Contents {
-                nodes: vec![Node { name: format!("demo-{}-default-1", plane.name), trouble: None }],
+                nodes: vec![Node { name: format!("demo-{}-default-1", plane.name), ..Node::default() }],
                 ..Contents::default()
             },
         };
@@ -76,7 +79,7 @@ fn healthy(plan: &Blueprint) -> Snapshot {
         };
         (plane.name.clone(), PlaneView { replicas: vec![replica], contents: Ok(contents) })
     });
-    Snapshot { now: Utc::now(), fleet: Arc::new(view), planes: planes.collect() }
+    Snapshot { now: Utc::now(), answer_limit: Default::default(), fleet: Arc::new(view), planes: planes.collect() }
 }
 
 fn diagnose(harm: impl FnOnce(&mut Snapshot)) -> Vec<Finding> {
@@ -165,6 +168,17 @@ fn a_certificate_near_expiry_is_named() {
 }
 
 #[test]
+fn a_machines_own_fault_fails_its_check_and_explains_stuck_pods() {
+    let findings = diagnose(|snapshot| {
+        tell(snapshot, report("fault forwarding is switched off", 0));
+        strand_eight_pods(snapshot);
+    });
+    let finding = only(findings, Cause::MachineFault);
+    assert_eq!(finding.details, [format!("rp-1: {NODE}: forwarding is switched off")]);
+    assert_eq!(finding.symptoms.len(), 8);
+}
+
+#[test]
 fn a_skewed_clock_is_named() {
     let finding = only(diagnose(|snapshot| tell(snapshot, report("", -600))), Cause::ClockSkew);
     assert!(
@@ -187,8 +201,8 @@ fn a_restart_between_two_good_looks_fails() {
     let plan = two_by_two();
     let mut later = healthy(&plan);
     tell(&mut later, report("unit docker active/running 1", 0));
-    assert!(machines::stability(&plan, &healthy(&plan), &later).failed());
-    assert!(!machines::stability(&plan, &later, &later).failed());
+    assert!(machines::stability(&plan, &healthy(&plan), &later, &[]).failed());
+    assert!(!machines::stability(&plan, &later, &later, &[]).failed());
 }
 
 #[test]
@@ -198,7 +212,7 @@ fn a_restart_is_a_symptom_of_a_quorum_lost_in_its_own_partition_only() {
     tell(&mut later, report("unit kube-proxy active/running 1", 0));
     let beside = |partition| {
         let lost = Check::of("api", partition, [Fault::new(Cause::LostQuorum, "2 of 3 are down")], "");
-        findings(&[lost, machines::stability(&plan, &healthy(&plan), &later)])
+        findings(&[lost, machines::stability(&plan, &healthy(&plan), &later, &[])])
     };
     assert!(only(beside("rp-1"), Cause::LostQuorum).symptoms[0].starts_with("stable on rp-1: kube-proxy"));
     assert_eq!(beside("tp-2")[1].partitions, ["rp-1"]);
@@ -210,13 +224,67 @@ fn another_partitions_api_address_names_the_release_that_fixes_it() {
     let message = "api=failed certificate mismatch\ndns=ok 10.1.3.3\nhost=ok 10.0.0.1\npeer=ok";
     let client = pod("client", "", json!({"containerStatuses": [{"state": {"terminated": {"message": message}}}]}));
     let setting = pods::Setting { events: &[], has_ready_nodes: true, master: "", machines: &[] };
-    let checks = probe_results::plan(&plan, &plan.tps[1])[0].judge(
-        &plan,
-        &Outcome::Seen(pod("server", "", ready())),
-        &Outcome::Seen(client),
-        Some("rp-2"),
-        &setting,
-    );
+    let peer = Some(Peer { partition: "rp-2".into(), address: "10.65.0.2".into() });
+    let seen = Seen {
+        server: &Outcome::Seen(pod("server", "", ready())),
+        client: &Outcome::Seen(client),
+        targets: &Targets { peer, schedulable_nodes: Some(1) },
+        from_api: &[],
+    };
+    let checks = probe_plan::plan(&plan, &plan.tps[1])[0].judge(&seen, &setting);
     let finding = only(findings(&checks), Cause::WrongServiceHost);
     assert!(finding.summary.contains("v1.0") && finding.details[0].contains("the API address of tp-1"));
+}
+
+#[test]
+fn a_long_look_makes_no_machine_seem_silent() {
+    assert!(diagnose(|snapshot| snapshot.now += Duration::minutes(10)).is_empty());
+    let findings = diagnose(|snapshot| {
+        tell(snapshot, Report::parse("stage running", Utc::now() - Duration::seconds(110)));
+    });
+    assert!(only(findings, Cause::NotUp).details[0].contains("has been silent since"));
+}
+
+/// The faults after each of these reports in turn.
+fn crashes(reports: &[&str]) -> Vec<Vec<Fault>> {
+    let (plan, mut counter) = (two_by_two(), Counter::default());
+    let observe = |lines: &&str| {
+        let mut snapshot = healthy(&plan);
+        tell(&mut snapshot, report(lines, 0));
+        counter.observe(&plan, &snapshot.fleet)
+    };
+    reports.iter().map(observe).collect()
+}
+
+#[test]
+fn the_third_restart_ends_the_wait_with_the_last_log_that_was_seen() {
+    let seen = crashes(&[
+        "unit docker active/running 5",
+        "unit docker activating/auto-restart 7\nlog docker no such file",
+        "unit docker active/running 8\nunhealthy docker connection refused",
+    ]);
+    assert_eq!(seen.iter().map(Vec::len).collect::<Vec<_>>(), [0, 0, 1]);
+    // Although both looks found it running.
+    let plan = two_by_two();
+    let stable = machines::stability(&plan, &healthy(&plan), &healthy(&plan), &seen[2]);
+    let finding = only(findings(&[stable]), Cause::CrashLoop);
+    assert_eq!(finding.details, [format!("rp-1: docker keeps exiting (8 restarts) on {NODE}")]);
+    assert_eq!(finding.evidence, ["no such file"]);
+}
+
+#[test]
+fn old_restarts_a_reboot_and_a_unit_that_has_recovered_end_no_wait() {
+    let reports = ["activating/auto-restart 40", "activating/auto-restart 1", "active/running 4"]
+        .map(|state| format!("unit docker {state}"));
+    assert!(crashes(&reports.each_ref().map(String::as_str)).iter().all(Vec::is_empty));
+}
+
+#[test]
+fn limits_start_short_and_grow_to_suit_a_slow_machine() {
+    let seconds = std::time::Duration::from_secs;
+    assert_eq!([0, 18, 900].map(|waited| pace::answer_limit(seconds(waited)).as_secs()), [6, 24, 60]);
+    assert_eq!([0, 20].map(|poll| pace::pause(seconds(1), seconds(poll)).as_millis()), [250, 15_000]);
+    assert_eq!([5, 3600].map(|patience| pace::probe_time(seconds(patience), seconds(3599)).as_secs()), [25, 900]);
+    assert_eq!([25, 300, 3600].map(|time| pace::traffic_time(seconds(time)).as_secs()), [12, 60, 720]);
+    assert!(pace::probe_lifetime(seconds(3600)) > seconds(2 * 3600));
 }

@@ -40,8 +40,9 @@ def verified(operator, *command):
     """Run a command that ends in verification; return the pairs on which probe pods passed."""
     options = ("-o", "json", "--timeout", PATIENCE)
     report = json.loads(operator.with_profile(*command, *options, timeout=3 * PATIENCE).stdout)
-    assert report["ok"]
+    assert report["ok"] and report["podsProved"]
     probes = [check for check in report["checks"] if check["id"].startswith("probe-")]
+    assert {c["status"] for c in probes if c["id"] == "probe-from-api"} == {"pass"}
     return {(c["partition"], c["resourcePartition"]) for c in probes if c["status"] == "pass"}
 
 

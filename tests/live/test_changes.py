@@ -67,8 +67,29 @@ def test_growing_to_two_by_two(cluster):
     )
     verdict = cluster.up()
     assert statuses(verdict, "probe-peer") == ["pass"] * (4 if cluster.is_arktos else 2)
+    assert statuses(verdict, "probe-from-api") == statuses(verdict, "probe-peer")
+    neighbours = [(c["resourcePartition"], c["status"]) for c in checks(verdict, "probe-neighbour")]
+    assert neighbours == [("rp-1", "pass")] * (2 if cluster.is_arktos else 1)
     assert [(c["partition"], c["status"]) for c in checks(verdict, "addons")] == [("tp-1", "pass")]
     assert_undisturbed(cluster)
+
+
+def test_broken_paths_between_nodes_and_from_an_api_server_are_named(cluster):
+    first, second = (cluster.machines()[f"live-rp-1-default-{n}"] for n in (1, 2))
+    master = cluster.machines()["live-tp-1-master"]["address"]
+    # Pods of one RP share a /16. Only the probes' port is closed, so DNS goes on working.
+    own_range = cluster.witness[1].rsplit(".", 2)[0] + ".0.0/16"
+    rule = f"FORWARD -p tcp --dport 8080 -s {own_range},{master} -d {own_range} -j REJECT"
+    for node in (first, second):
+        cluster.on(node["name"], f"iptables -I {rule}")
+    verdict = cluster.verify_fails()
+    for node in (first, second):
+        cluster.on(node["name"], f"iptables -D {rule}")
+    failed = [c for c in verdict["checks"] if c["status"] == "fail" and c["partition"] == "tp-1"]
+    assert [(c["id"], c["resourcePartition"]) for c in failed] == [
+        ("probe-from-api", "rp-1"),
+        ("probe-neighbour", "rp-1"),
+    ]
 
 
 def test_a_swapped_binary_and_a_flag_restart_only_their_units(cluster):

@@ -3,8 +3,10 @@
 import json
 import stat
 import tarfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from signal import SIGCONT
 
 import pytest
 import yaml
@@ -17,15 +19,20 @@ pytestmark = pytest.mark.live
 NODE, MASTER = "local-rp-1-default-1", "local-tp-2-master"
 
 
-def killed_at(cluster, command, words, signal="KILL"):
-    """Runs the command until its progress shows the words."""
-    run = cluster.start(command, "--yes")
+def pid_of(cluster, command):
     (pid,) = wait_for(
         lambda: [
             p for p, args in cluster.host.processes().items() if f"scaleout {command}" in args
         ],
         "scaleout to start",
     )
+    return pid
+
+
+def killed_at(cluster, command, words, signal="KILL"):
+    """Runs the command until its progress shows the words."""
+    run = cluster.start(command, "--yes")
+    pid = pid_of(cluster, command)
     seen = any(words in line for line in run.stderr)
     cluster.host.shell(f"kill -{signal} {pid} 2>/dev/null; true")
     said = run.communicate()[1]
@@ -120,6 +127,39 @@ def test_a_stopped_kubelet_is_named_and_mended(cluster):
     assert verdict["findings"][0]["details"] == [f"rp-1: kubelet is not running on {NODE}"]
     assert set(statuses(verdict, "probe-api")) == {"skip"}
     assert cluster.up()["ok"]
+
+
+def test_probes_that_a_silent_api_server_ruled_out_run_when_it_returns(cluster):
+    rule = "INPUT -p tcp --dport 6443 ! -i lo ! -s 10.0.0.0/8 -j REJECT"
+    cluster.on(MASTER, f"iptables -I {rule}")
+    run = cluster.start("verify", "--timeout", "1", "-o", "json")
+    pid = pid_of(cluster, "verify")
+    began_to_probe = any("running probe pods" in line for line in run.stderr)
+    # Held, so that the API server is back before the last look, however long this takes.
+    cluster.host.shell(f"kill -STOP {pid}")
+    cluster.on(MASTER, f"iptables -D {rule}")
+    cluster.host.shell(f"kill -CONT {pid}")
+    # nsenter stops itself along with its child.
+    run.send_signal(SIGCONT)
+    verdict = json.loads(run.communicate(timeout=180)[0])
+    assert began_to_probe and verdict["ok"]
+    assert statuses(verdict, "probe-api") == ["pass", "pass"]
+    assert verdict["podsProved"]
+
+
+def test_a_unit_that_keeps_exiting_ends_the_wait_with_its_log(cluster):
+    folder = "/run/systemd/system/kubelet.service.d"
+    fault = "[Service]\\nExecStart=\\nExecStart=/bin/cat /no-such-device\\n"
+    restart = "systemctl daemon-reload; systemctl restart --no-block kubelet"
+    cluster.on(NODE, f"mkdir {folder}; printf '{fault}' >{folder}/fault.conf; {restart}")
+    began = time.monotonic()
+    verdict = cluster.verify_fails(wait=100)
+    waited = time.monotonic() - began
+    cluster.on(NODE, f"rm -r {folder}; {restart}")
+    assert waited < 50
+    assert causes(verdict) == ["crash-loop"]
+    assert any("/no-such-device" in line for line in verdict["findings"][0]["evidence"])
+    assert "pods were NOT proved" in cluster.run("verify", "--read-only").stdout.splitlines()[-1]
 
 
 def test_a_removed_cni_configuration_is_one_finding(cluster):
