@@ -14,8 +14,9 @@ open_ssh() {
 
 # An upgrade would restart etcd with no regard for its quorum, and disturb any measurement.
 stop_automatic_upgrades() {
+  # A timer that is still running when systemd learns of its mask counts as failed.
   [[ -L $root/etc/systemd/system/apt-daily-upgrade.timer ]] ||
-    systemctl --quiet mask --now apt-daily.timer apt-daily-upgrade.timer
+    systemctl --quiet --no-reload mask --now apt-daily.timer apt-daily-upgrade.timer
   # These packages' units have the names or the ports of ours, so only we may start or stop them.
   mkdir -p "$root/usr/sbin"
   # shellcheck disable=SC2016
