@@ -2,6 +2,9 @@
 # Runs once in the VM of test_cgroup_v2.py, from its second disk, and leaves its results there.
 cd /mnt || exit
 export SCALEOUT_CACHE=/mnt/cache SCALEOUT_HOME=/mnt/home
+# Nothing is downloaded here. What the test has fetched, from wherever, is found under the mirror's name.
+export SCALEOUT_DOWNLOAD_MIRROR=http://127.0.0.1:9
+for folder in cache/downloads/*-conda-forge; do [[ ! -d $folder ]] || mv "$folder" "${folder%-conda-forge}-official"; done
 
 traces() {
   ip -br address
@@ -9,7 +12,7 @@ traces() {
   cut -d' ' -f5 /proc/1/mountinfo
   lsns --noheadings --output ns --type net
   find /sys/fs/cgroup -name 'scaleout-*'
-  pgrep -l 'nspawn|kube|etcd|containerd|sleep'
+  for name in nspawn kube etcd containerd sleep; do pgrep -l $name; done
   ls -A home/clusters 2>/dev/null
 }
 
@@ -26,3 +29,4 @@ sed -i 's/^  count: 2/  count: 1/' scaleout.yaml
 step up --yes --timeout 1500 --output json >verdict
 step down --yes
 traces >after
+exit 0
