@@ -33,7 +33,13 @@ pub fn sha256_of_file(path: &Path) -> Result<String> {
 }
 
 pub fn random_hex(digits: usize) -> String {
-    let mut text = sha256([*uuid::Uuid::new_v4().as_bytes(), *uuid::Uuid::new_v4().as_bytes()].concat());
+    let mut text = sha256(
+        [
+            *uuid::Uuid::new_v4().as_bytes(),
+            *uuid::Uuid::new_v4().as_bytes(),
+        ]
+        .concat(),
+    );
     text.truncate(digits);
     text
 }

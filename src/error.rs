@@ -27,7 +27,11 @@ pub struct Error {
 
 impl Error {
     fn new(kind: Kind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), hint: None }
+        Self {
+            kind,
+            message: message.to_string(),
+            hint: None,
+        }
     }
 
     pub fn failed(message: impl Display) -> Self {
@@ -78,9 +82,9 @@ pub fn with_causes(error: &dyn std::error::Error) -> String {
 
 /// A heading followed by one bullet per item.
 pub fn bulleted<T: Display>(heading: impl Display, items: impl IntoIterator<Item = T>) -> String {
-    items
-        .into_iter()
-        .fold(heading.to_string(), |text, item| format!("{text}\n  - {}", item.to_string().replace('\n', "\n    ")))
+    items.into_iter().fold(heading.to_string(), |text, item| {
+        format!("{text}\n  - {}", item.to_string().replace('\n', "\n    "))
+    })
 }
 
 pub trait Context<T> {

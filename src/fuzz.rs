@@ -58,7 +58,10 @@ fn mutate(seed: &[u8], random: &mut TestRng) -> Vec<u8> {
     for _ in 0..=below(3) {
         let at = below(bytes.len());
         let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"./-".contains(byte);
-        let word = bytes[..at].iter().rposition(|byte| !is_word(byte)).map_or(0, |edge| edge + 1)
+        let word = bytes[..at]
+            .iter()
+            .rposition(|byte| !is_word(byte))
+            .map_or(0, |edge| edge + 1)
             ..at + bytes[at..].iter().take_while(|byte| is_word(byte)).count();
         let span = at..bytes.len().min(at + below(40));
         match below(6) {
@@ -75,9 +78,13 @@ fn mutate(seed: &[u8], random: &mut TestRng) -> Vec<u8> {
 /// `read` says whether it accepted the input. The seed must be accepted, and some damage refused.
 fn fuzz(seed: &[u8], read: impl Fn(&[u8]) -> bool + std::panic::RefUnwindSafe) {
     assert!(read(seed));
-    let seconds =
-        std::env::var("SCALEOUT_FUZZ_SECONDS").ok().map(|seconds| Duration::from_secs(seconds.parse().unwrap()));
-    let (started, mut random) = (Instant::now(), TestRng::deterministic_rng(RngAlgorithm::XorShift));
+    let seconds = std::env::var("SCALEOUT_FUZZ_SECONDS")
+        .ok()
+        .map(|seconds| Duration::from_secs(seconds.parse().unwrap()));
+    let (started, mut random) = (
+        Instant::now(),
+        TestRng::deterministic_rng(RngAlgorithm::XorShift),
+    );
     let (mut runs, mut refused) = (0, 0);
     while seconds.map_or(runs < 80, |limit| started.elapsed() < limit) {
         let input = mutate(seed, &mut random);
@@ -92,17 +99,25 @@ fn fuzz(seed: &[u8], read: impl Fn(&[u8]) -> bool + std::panic::RefUnwindSafe) {
 #[test]
 fn profiles() {
     fuzz(PROFILE.as_bytes(), |bytes| {
-        let loaded =
-            profile::read_bounded(bytes, "fuzz").and_then(|text| profile::parse(&text, "fuzz", &Overrides::default()));
-        loaded.and_then(|loaded| plan::design(&loaded, None)).is_ok()
+        let loaded = profile::read_bounded(bytes, "fuzz")
+            .and_then(|text| profile::parse(&text, "fuzz", &Overrides::default()));
+        loaded
+            .and_then(|loaded| plan::design(&loaded, None))
+            .is_ok()
     });
 }
 
 #[test]
 fn pastes() {
     fuzz(PASTE.as_bytes(), |bytes| {
-        import::import(import::Source::Paste { file: "fuzz", text: &String::from_utf8_lossy(bytes) }, &|_| Vec::new())
-            .is_ok()
+        import::import(
+            import::Source::Paste {
+                file: "fuzz",
+                text: &String::from_utf8_lossy(bytes),
+            },
+            &|_| Vec::new(),
+        )
+        .is_ok()
     });
 }
 
@@ -118,14 +133,23 @@ fn state() {
 
 #[test]
 fn saved_plans() {
-    fuzz(SAVED_PLAN.as_bytes(), |bytes| SavedPlan::parse(bytes, "fuzz").and_then(|saved| saved.load()).is_ok());
+    fuzz(SAVED_PLAN.as_bytes(), |bytes| {
+        SavedPlan::parse(bytes, "fuzz")
+            .and_then(|saved| saved.load())
+            .is_ok()
+    });
 }
 
 #[test]
 fn reports() {
-    fuzz(b"stage running\napplied abc\nunit etcd active/running 2\nlog etcd a b\ntime 1700000000\n", |bytes| {
-        Report::parse(&String::from_utf8_lossy(bytes), chrono::Utc::now()).obstacle("abc").is_none()
-    });
+    fuzz(
+        b"stage running\napplied abc\nunit etcd active/running 2\nlog etcd a b\ntime 1700000000\n",
+        |bytes| {
+            Report::parse(&String::from_utf8_lossy(bytes), chrono::Utc::now())
+                .obstacle("abc")
+                .is_none()
+        },
+    );
 }
 
 #[test]
@@ -146,7 +170,9 @@ fn releases() {
         header.set_entry_type(tar::EntryType::new(kind));
         header.set_size(size);
         header.set_cksum();
-        builder.append(&header, &b"binary"[..size as usize]).unwrap();
+        builder
+            .append(&header, &b"binary"[..size as usize])
+            .unwrap();
     }
     fuzz(&builder.into_inner().unwrap(), |bytes| {
         // With checksums mended, damage reaches past the first test of each header.
@@ -160,8 +186,19 @@ fn releases() {
         let folder = root.path().join("a/b");
         std::fs::create_dir_all(&folder).unwrap();
         let accepted = unpack::extract(&bytes[..], &folder).is_ok();
-        let listing = |path: &std::path::Path| std::fs::read_dir(path).unwrap().flatten().collect::<Vec<_>>();
-        assert_eq!((listing(root.path()).len(), listing(&root.path().join("a")).len()), (1, 1));
+        let listing = |path: &std::path::Path| {
+            std::fs::read_dir(path)
+                .unwrap()
+                .flatten()
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            (
+                listing(root.path()).len(),
+                listing(&root.path().join("a")).len()
+            ),
+            (1, 1)
+        );
         assert!(
             listing(&folder)
                 .iter()

@@ -7,7 +7,11 @@ use std::path::{Path, PathBuf};
 use crate::error::{Context, Result};
 
 pub fn root() -> PathBuf {
-    let set = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let set = |name| {
+        std::env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
     let path = set("SCALEOUT_HOME").unwrap_or_else(|| match set("HOME") {
         Some(home) if !rustix::process::geteuid().is_root() => home.join(".local/share/scaleout"),
         _ => PathBuf::from("/var/lib/scaleout"),
@@ -24,14 +28,20 @@ pub fn cache() -> PathBuf {
 }
 
 pub fn create_private_dir(path: &Path) -> Result<()> {
-    let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+    let created = std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path);
     created.context(format!("cannot create {}", path.display()))
 }
 
 /// Writes a file of mode 0600 that readers see whole or not at all.
 pub fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     let writing = format!("cannot write {}", path.display());
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     create_private_dir(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder).context(&writing)?;
     file.write_all(content.as_ref()).context(&writing)?;
@@ -59,6 +69,10 @@ pub async fn lock_file(path: PathBuf) -> Result<std::fs::File> {
 }
 
 /// Runs file work off the threads that drive the network.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.context("a background task ended early")?
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .context("a background task ended early")?
 }

@@ -9,16 +9,25 @@ use crate::error::{Context, Error, Result};
 
 /// sudo and cron leave the `sbin` folders out of PATH on some systems.
 pub fn search_path() -> String {
-    format!("{}:/usr/sbin:/sbin:/usr/bin:/bin", std::env::var("PATH").unwrap_or_default())
+    format!(
+        "{}:/usr/sbin:/sbin:/usr/bin:/bin",
+        std::env::var("PATH").unwrap_or_default()
+    )
 }
 
 pub fn find(name: &str) -> Option<PathBuf> {
-    std::env::split_paths(&search_path()).map(|folder| folder.join(name)).find(|path| path.is_file())
+    std::env::split_paths(&search_path())
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
 }
 
 /// Returns standard output. A failure quotes the end of what the program said.
 pub async fn run(command: &mut Command) -> Result<String> {
-    let program = command.as_std().get_program().to_string_lossy().into_owned();
+    let program = command
+        .as_std()
+        .get_program()
+        .to_string_lossy()
+        .into_owned();
     tracing::debug!("running {program}");
     let output = command
         .env("PATH", search_path())
@@ -39,6 +48,9 @@ pub async fn run(command: &mut Command) -> Result<String> {
 }
 
 pub fn last_lines(text: &str) -> String {
-    let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    let lines: Vec<&str> = text
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
     lines[lines.len().saturating_sub(12)..].join("\n")
 }

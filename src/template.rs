@@ -21,16 +21,24 @@ impl Template {
             comment_start: "<#".into(),
             comment_end: "#>".into(),
         };
-        tera.set_delimiters(delimiters).context("template delimiters")?;
-        tera.register_filter("shell", |text: &str, _: Kwargs, _: &State| shell_quote(text));
-        tera.register_filter("json", |text: &str, _: Kwargs, _: &State| Value::from(text).to_string());
-        tera.add_raw_template("template", source).context("a built-in template is broken")?;
+        tera.set_delimiters(delimiters)
+            .context("template delimiters")?;
+        tera.register_filter("shell", |text: &str, _: Kwargs, _: &State| {
+            shell_quote(text)
+        });
+        tera.register_filter("json", |text: &str, _: Kwargs, _: &State| {
+            Value::from(text).to_string()
+        });
+        tera.add_raw_template("template", source)
+            .context("a built-in template is broken")?;
         Ok(Self(tera))
     }
 
     pub fn render(&self, values: &Value) -> Result<String> {
         let context = tera::Context::from_serialize(values).context("template values")?;
-        self.0.render("template", &context).context("a built-in template is broken")
+        self.0
+            .render("template", &context)
+            .context("a built-in template is broken")
     }
 }
 

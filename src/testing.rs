@@ -11,8 +11,11 @@ pub const SAVED_PLAN: &str = include_str!("../tests/fixtures/formats/1/plan.json
 
 /// A profile from its fields beyond `apiVersion` and `name`, on `local` unless they name a provider.
 pub fn loaded(fields: &str) -> Result<Loaded> {
-    let provider =
-        if fields.lines().any(|line| line.starts_with("provider:")) { "" } else { "provider: {local: {}}\n" };
+    let provider = if fields.lines().any(|line| line.starts_with("provider:")) {
+        ""
+    } else {
+        "provider: {local: {}}\n"
+    };
     profile::parse(
         &format!("apiVersion: scaleout/v1\nname: demo\n{provider}{fields}\n"),
         "demo.yaml",
@@ -33,7 +36,12 @@ pub fn refusal(fields: &str) -> String {
 }
 
 pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// Requires the part of a page between its markers to be `generated`. `SCALEOUT_UPDATE_DOCS=1` rewrites it.
@@ -41,10 +49,16 @@ pub fn assert_page_is_current(name: &str, generated: &str) {
     let path = format!("{}/docs/{name}", env!("CARGO_MANIFEST_DIR"));
     let page = std::fs::read_to_string(&path).unwrap();
     let (before, rest) = page.split_once("<!-- generated -->\n").unwrap();
-    let current = format!("{before}<!-- generated -->\n{generated}\n{}", &rest[rest.find("<!-- end -->").unwrap()..]);
+    let current = format!(
+        "{before}<!-- generated -->\n{generated}\n{}",
+        &rest[rest.find("<!-- end -->").unwrap()..]
+    );
     if std::env::var_os("SCALEOUT_UPDATE_DOCS").is_some_and(|value| value == "1") {
         std::fs::write(path, current).unwrap();
     } else {
-        assert!(page == current, "docs/{name} is stale; run SCALEOUT_UPDATE_DOCS=1 cargo test");
+        assert!(
+            page == current,
+            "docs/{name} is stale; run SCALEOUT_UPDATE_DOCS=1 cargo test"
+        );
     }
 }

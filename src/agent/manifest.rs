@@ -74,6 +74,10 @@ impl fmt::Display for Entry<'_> {
 
 /// Each unit's fingerprint in a manifest; all instances of a template count as one.
 pub fn unit_fingerprints(manifest: &str) -> BTreeMap<&str, &str> {
-    let units = manifest.lines().filter_map(|line| line.strip_prefix("unit ")?.split_once(' '));
-    units.map(|(print, name)| (name.split(['@', '.']).next().unwrap_or(name), print)).collect()
+    let units = manifest
+        .lines()
+        .filter_map(|line| line.strip_prefix("unit ")?.split_once(' '));
+    units
+        .map(|(print, name)| (name.split(['@', '.']).next().unwrap_or(name), print))
+        .collect()
 }

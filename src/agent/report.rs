@@ -45,7 +45,10 @@ pub struct UnitReport {
 impl Report {
     /// Lines that this version does not know are passed over.
     pub fn parse(text: &str, stored_at: DateTime<Utc>) -> Self {
-        let mut report = Self { stored_at, ..Self::default() };
+        let mut report = Self {
+            stored_at,
+            ..Self::default()
+        };
         for line in text.lines().take(2000) {
             let line: String = line.chars().filter(|c| !c.is_control()).take(500).collect();
             let (kind, rest) = line.split_once(' ').unwrap_or((&line, ""));
@@ -56,7 +59,11 @@ impl Report {
                 "stage" => report.stage = rest.into(),
                 "applied" => report.applied = rest.into(),
                 "failed" => report.failed = Some((first.into(), more.parse().unwrap_or(1))),
-                "log" => report.logs.entry(first.into()).or_default().push(more.into()),
+                "log" => report
+                    .logs
+                    .entry(first.into())
+                    .or_default()
+                    .push(more.into()),
                 "damaged" => report.damaged.push(rest.into()),
                 "full" => report.full_disks.push(rest.into()),
                 "time" => {
@@ -114,13 +121,17 @@ impl Report {
         if let Some(fault) = self.faults.first() {
             return Some(fault.clone());
         }
-        self.units.iter().find(|unit| !unit.is_well()).map(UnitReport::condition)
+        self.units
+            .iter()
+            .find(|unit| !unit.is_well())
+            .map(UnitReport::condition)
     }
 }
 
 impl UnitReport {
     pub fn is_well(&self) -> bool {
-        matches!(self.state.as_str(), "active/running" | "active/exited") && self.unhealthy.is_none()
+        matches!(self.state.as_str(), "active/running" | "active/exited")
+            && self.unhealthy.is_none()
     }
 
     /// Nothing is going to start it.

@@ -29,7 +29,10 @@ impl Request {
     /// The list with this request added and the expired ones left out. None when it is there already.
     pub fn added_to(&self, list: &str, now: i64) -> Option<String> {
         let is_current = |line: &&str| {
-            let expiry = line.rsplit(' ').next().and_then(|word| word.parse::<i64>().ok());
+            let expiry = line
+                .rsplit(' ')
+                .next()
+                .and_then(|word| word.parse::<i64>().ok());
             expiry.is_some_and(|expiry| expiry > now)
         };
         let current: Vec<&str> = list.lines().filter(is_current).collect();
@@ -50,7 +53,12 @@ impl fmt::Display for Request {
             Verb::Everything => "everything",
             Verb::Repair => "repair",
         };
-        write!(f, "{} {verb} {}", self.nonce, self.machine.as_deref().unwrap_or("all"))
+        write!(
+            f,
+            "{} {verb} {}",
+            self.nonce,
+            self.machine.as_deref().unwrap_or("all")
+        )
     }
 }
 
@@ -60,11 +68,27 @@ mod tests {
 
     #[test]
     fn requests_to_one_group_stand_side_by_side_until_they_expire() {
-        let logs = Request { nonce: "a".into(), verb: Verb::Logs, machine: Some("m-1".into()) };
-        let repair = Request { nonce: "b".into(), verb: Verb::Repair, machine: None };
-        let both = repair.added_to(&logs.added_to("", 0).unwrap(), 100).unwrap();
-        assert_eq!(both, "protocol 1 a logs m-1 900\nprotocol 1 b repair all 1000\n");
+        let logs = Request {
+            nonce: "a".into(),
+            verb: Verb::Logs,
+            machine: Some("m-1".into()),
+        };
+        let repair = Request {
+            nonce: "b".into(),
+            verb: Verb::Repair,
+            machine: None,
+        };
+        let both = repair
+            .added_to(&logs.added_to("", 0).unwrap(), 100)
+            .unwrap();
+        assert_eq!(
+            both,
+            "protocol 1 a logs m-1 900\nprotocol 1 b repair all 1000\n"
+        );
         assert_eq!(logs.added_to(&both, 200), None);
-        assert_eq!(logs.added_to(&both, 1000).unwrap(), "protocol 1 a logs m-1 1900\n");
+        assert_eq!(
+            logs.added_to(&both, 1000).unwrap(),
+            "protocol 1 a logs m-1 1900\n"
+        );
     }
 }

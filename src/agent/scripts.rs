@@ -39,7 +39,8 @@ pub struct Scripts {
 impl Scripts {
     /// `fragment` is the provider's part.
     pub fn new(profile: &Profile, fragment: &str) -> Result<Self> {
-        let common = include_str!("../../templates/agent/common.sh").replace("<< pace >>", &without_directives(PACE));
+        let common = include_str!("../../templates/agent/common.sh")
+            .replace("<< pace >>", &without_directives(PACE));
         let parse = |source: &str| Template::parse(&source.replace("<< common >>", &common));
         Ok(Self {
             boot: parse(include_str!("../../templates/boot/boot.sh"))?,
@@ -70,6 +71,9 @@ impl Scripts {
 
 /// ShellCheck accepts these only at the top of a file.
 fn without_directives(script: &str) -> String {
-    let lines: Vec<&str> = script.lines().filter(|line| !line.starts_with("# shellcheck shell")).collect();
+    let lines: Vec<&str> = script
+        .lines()
+        .filter(|line| !line.starts_with("# shellcheck shell"))
+        .collect();
     lines.join("\n")
 }

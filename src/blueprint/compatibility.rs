@@ -44,8 +44,11 @@ pub fn problems(blueprint: &Blueprint) -> Vec<Problem> {
             (_, Role::RpMaster) => "resourcePartitions.master".into(),
             _ => "proxy".into(),
         };
-        let image_field =
-            if profile.image.as_ref() == Some(&group.image) { "image".into() } else { format!("{section}.image") };
+        let image_field = if profile.image.as_ref() == Some(&group.image) {
+            "image".into()
+        } else {
+            format!("{section}.image")
+        };
         let found = [
             image(blueprint, group).map(|why| Problem::new(image_field, why)),
             hollow_fit(group).map(|why| Problem::new(format!("{section}.hollowNodes"), why)),
@@ -61,14 +64,23 @@ pub fn problems(blueprint: &Blueprint) -> Vec<Problem> {
 
 fn image(blueprint: &Blueprint, group: &Group) -> Option<String> {
     let profile = &blueprint.profile;
-    let name = group.image.rsplit('/').next().unwrap_or_default().replace('.', "");
+    let name = group
+        .image
+        .rsplit('/')
+        .next()
+        .unwrap_or_default()
+        .replace('.', "");
     let is = |families: &[&str]| families.iter().any(|family| name.starts_with(family));
     let hosts_mizar = profile.is_mizar() && (group.runs_pods() || group.role == Role::TpMaster);
     let why = if profile.provider.is_local() && name != "debian-12" {
         "is not available on the local provider, which builds debian-12; remove this"
-    } else if is(&["cos-", "rhel-", "rocky-", "centos-", "fedora-", "sles-", "windows-"]) {
+    } else if is(&[
+        "cos-", "rhel-", "rocky-", "centos-", "fedora-", "sles-", "windows-",
+    ]) {
         "has no apt, which machines install their packages with; use debian-12"
-    } else if profile.is_arktos() && (group.runs_pods() || hosts_mizar) && is(&["debian-13", "debian-14", "ubuntu-26"])
+    } else if profile.is_arktos()
+        && (group.runs_pods() || hosts_mizar)
+        && is(&["debian-13", "debian-14", "ubuntu-26"])
     {
         "offers only cgroup v2, and Arktos' kubelet needs cgroup v1; use debian-12"
     } else if hosts_mizar

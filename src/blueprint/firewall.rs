@@ -39,28 +39,73 @@ impl Blueprint {
             inside.extend(self.pod_ranges());
         }
         let masters = [Role::TpMaster, Role::RpMaster];
-        let peers: &[Role] = if profile.is_mizar() { &[Role::Node, Role::TpMaster] } else { &[Role::Node] };
-        let overlay_masters: &[Role] = if self.has_overlay() && !profile.is_mizar() { &[Role::TpMaster] } else { &[] };
-        let ports = |ports: &[u16]| Protocol::Tcp(ports.iter().map(|port| (*port, *port)).collect());
-        let balanced = self.planes.iter().filter(|plane| plane.is_replicated()).map(|plane| plane.balancer_port);
+        let peers: &[Role] = if profile.is_mizar() {
+            &[Role::Node, Role::TpMaster]
+        } else {
+            &[Role::Node]
+        };
+        let overlay_masters: &[Role] = if self.has_overlay() && !profile.is_mizar() {
+            &[Role::TpMaster]
+        } else {
+            &[]
+        };
+        let ports =
+            |ports: &[u16]| Protocol::Tcp(ports.iter().map(|port| (*port, *port)).collect());
+        let balanced = self
+            .planes
+            .iter()
+            .filter(|plane| plane.is_replicated())
+            .map(|plane| plane.balancer_port);
         let balancer_span = balanced.clone().min().zip(balanced.max());
         let proxy_ports = || {
             Protocol::Tcp(
-                profile.routes_tenants().then_some((PROXY_PORT, PROXY_PORT)).into_iter().chain(balancer_span).collect(),
+                profile
+                    .routes_tenants()
+                    .then_some((PROXY_PORT, PROXY_PORT))
+                    .into_iter()
+                    .chain(balancer_span)
+                    .collect(),
             )
         };
-        let ssh = || ports(if profile.ssh.public_keys.is_empty() { &[] } else { &[22] });
+        let ssh = || {
+            ports(if profile.ssh.public_keys.is_empty() {
+                &[]
+            } else {
+                &[22]
+            })
+        };
         let rule = |name, sources, targets: &[Role], protocol, public| {
-            let targets =
-                targets.iter().copied().filter(|role| self.groups.iter().any(|group| group.role == *role)).collect();
-            FirewallRule { name, sources, targets, protocol, public }
+            let targets = targets
+                .iter()
+                .copied()
+                .filter(|role| self.groups.iter().any(|group| group.role == *role))
+                .collect();
+            FirewallRule {
+                name,
+                sources,
+                targets,
+                protocol,
+                public,
+            }
         };
         let rules = [
             rule("api", outside(), &masters, ports(&[API_PORT]), true),
             rule("proxy", outside(), &[Role::Proxy], proxy_ports(), true),
             rule("ssh", outside(), &Role::ALL, ssh(), true),
-            rule("inner-api", inside.clone(), &masters, ports(&[API_PORT]), false),
-            rule("inner-proxy", inside.clone(), &[Role::Proxy], proxy_ports(), false),
+            rule(
+                "inner-api",
+                inside.clone(),
+                &masters,
+                ports(&[API_PORT]),
+                false,
+            ),
+            rule(
+                "inner-proxy",
+                inside.clone(),
+                &[Role::Proxy],
+                proxy_ports(),
+                false,
+            ),
             // etcd, and the metrics of the controller manager and scheduler.
             rule(
                 "masters",
@@ -69,11 +114,19 @@ impl Blueprint {
                 Protocol::Tcp(vec![(2379, 2380), (10257, 10259)]),
                 false,
             ),
-            rule("overlay", vec![self.node_cidr], overlay_masters, Protocol::Udp(VXLAN_PORT), false),
+            rule(
+                "overlay",
+                vec![self.node_cidr],
+                overlay_masters,
+                Protocol::Udp(VXLAN_PORT),
+                false,
+            ),
             rule("nodes", inside, peers, Protocol::All, false),
         ];
         let is_empty = |rule: &FirewallRule| {
-            rule.sources.is_empty() || rule.targets.is_empty() || rule.protocol == Protocol::Tcp(Vec::new())
+            rule.sources.is_empty()
+                || rule.targets.is_empty()
+                || rule.protocol == Protocol::Tcp(Vec::new())
         };
         rules.into_iter().filter(|rule| !is_empty(rule)).collect()
     }
@@ -86,8 +139,17 @@ impl fmt::Display for Protocol {
             Self::Udp(port) => return write!(f, "udp:{port}"),
             Self::Tcp(spans) => spans,
         };
-        let span =
-            |(first, last): &(u16, u16)| if first == last { first.to_string() } else { format!("{first}-{last}") };
-        write!(f, "tcp:{}", spans.iter().map(span).collect::<Vec<_>>().join(","))
+        let span = |(first, last): &(u16, u16)| {
+            if first == last {
+                first.to_string()
+            } else {
+                format!("{first}-{last}")
+            }
+        };
+        write!(
+            f,
+            "tcp:{}",
+            spans.iter().map(span).collect::<Vec<_>>().join(",")
+        )
     }
 }

@@ -33,7 +33,12 @@ pub fn violations(blueprint: &Blueprint) -> Vec<Problem> {
     );
     found.extend(clashes(&ranges));
 
-    let subnets: Vec<Ipv4Net> = blueprint.rps.iter().map(|rp| rp.node_range).chain([blueprint.master_range]).collect();
+    let subnets: Vec<Ipv4Net> = blueprint
+        .rps
+        .iter()
+        .map(|rp| rp.node_range)
+        .chain([blueprint.master_range])
+        .collect();
     if !blueprint.profile.provider.has_existing_subnet() {
         found.extend(clashes(&subnets));
     }
@@ -52,7 +57,10 @@ pub fn violations(blueprint: &Blueprint) -> Vec<Problem> {
         }
         for (address, subnet) in fixed_addresses(blueprint, group, &mut found) {
             if !addresses.insert(address) || !subnet.contains(&address) {
-                found.push(format!("the address {address} of {} is used twice or is outside {subnet}", group.name));
+                found.push(format!(
+                    "the address {address} of {} is used twice or is outside {subnet}",
+                    group.name
+                ));
             }
         }
     }
@@ -68,19 +76,39 @@ pub fn violations(blueprint: &Blueprint) -> Vec<Problem> {
 }
 
 fn clashes(ranges: &[Ipv4Net]) -> Vec<String> {
-    let pairs = ranges.iter().enumerate().flat_map(|(index, a)| ranges[..index].iter().map(move |b| (a, b)));
-    pairs.filter(|(a, b)| overlap(**a, **b)).map(|(a, b)| format!("{a} overlaps {b}")).collect()
+    let pairs = ranges
+        .iter()
+        .enumerate()
+        .flat_map(|(index, a)| ranges[..index].iter().map(move |b| (a, b)));
+    pairs
+        .filter(|(a, b)| overlap(**a, **b))
+        .map(|(a, b)| format!("{a} overlaps {b}"))
+        .collect()
 }
 
-fn fixed_addresses(blueprint: &Blueprint, group: &Group, found: &mut Vec<String>) -> Vec<(Ipv4Addr, Ipv4Net)> {
-    let mut addresses: Vec<_> = group.address.map(|address| (address, blueprint.master_range)).into_iter().collect();
-    if let Some(rp) =
-        blueprint.rp(&group.partition).filter(|_| group.pool.is_some() && !blueprint.allocations.slots.is_empty())
+fn fixed_addresses(
+    blueprint: &Blueprint,
+    group: &Group,
+    found: &mut Vec<String>,
+) -> Vec<(Ipv4Addr, Ipv4Net)> {
+    let mut addresses: Vec<_> = group
+        .address
+        .map(|address| (address, blueprint.master_range))
+        .into_iter()
+        .collect();
+    if let Some(rp) = blueprint
+        .rp(&group.partition)
+        .filter(|_| group.pool.is_some() && !blueprint.allocations.slots.is_empty())
     {
-        for (address, block) in group.fixed_names().iter().filter_map(|name| blueprint.fixed_node(rp, name)) {
+        for (address, block) in group
+            .fixed_names()
+            .iter()
+            .filter_map(|name| blueprint.fixed_node(rp, name))
+        {
             addresses.push((address, rp.node_range));
             found.extend(
-                (!rp.pod_cidr.contains(&block)).then(|| format!("the pod block {block} is outside {}", rp.pod_cidr)),
+                (!rp.pod_cidr.contains(&block))
+                    .then(|| format!("the pod block {block} is outside {}", rp.pod_cidr)),
             );
         }
     }

@@ -16,13 +16,18 @@ pub fn capacity(machine_type: &str) -> Option<Capacity> {
 
 fn gce(machine_type: &str) -> Option<Capacity> {
     let (vcpus, memory_gib): (u16, f64) = match machine_type.split('-').collect::<Vec<_>>()[..] {
-        [.., "custom", vcpus, mib] => (vcpus.parse().ok()?, f64::from(mib.parse::<u32>().ok()?) / 1024.0),
+        [.., "custom", vcpus, mib] => (
+            vcpus.parse().ok()?,
+            f64::from(mib.parse::<u32>().ok()?) / 1024.0,
+        ),
         [family, shape, vcpus] => {
             let per_vcpu = match (family, shape) {
                 ("n1", "standard") => 3.75,
                 ("n1", "highmem") => 6.5,
                 ("n1", "highcpu") => 0.9,
-                ("e2" | "n2" | "n2d" | "n4" | "c2" | "c2d" | "c3" | "c3d" | "t2d", "standard") => 4.0,
+                ("e2" | "n2" | "n2d" | "n4" | "c2" | "c2d" | "c3" | "c3d" | "t2d", "standard") => {
+                    4.0
+                }
                 ("e2" | "n2" | "n2d" | "n4" | "c2d" | "c3" | "c3d", "highmem") => 8.0,
                 ("e2" | "n2" | "n2d", "highcpu") => 1.0,
                 ("n4" | "c2d" | "c3" | "c3d", "highcpu") => 2.0,
@@ -33,7 +38,10 @@ fn gce(machine_type: &str) -> Option<Capacity> {
         }
         _ => return None,
     };
-    Some(Capacity { vcpus: vcpus.into(), memory_gib })
+    Some(Capacity {
+        vcpus: vcpus.into(),
+        memory_gib,
+    })
 }
 
 fn aws(family: &str, size: &str) -> Option<Capacity> {
@@ -48,5 +56,8 @@ fn aws(family: &str, size: &str) -> Option<Capacity> {
         [b'r', b'5'..=b'8', ..] => 8.0,
         _ => return None,
     };
-    Some(Capacity { vcpus, memory_gib: f64::from(vcpus) * per_vcpu })
+    Some(Capacity {
+        vcpus,
+        memory_gib: f64::from(vcpus) * per_vcpu,
+    })
 }

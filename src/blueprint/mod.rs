@@ -74,7 +74,10 @@ pub struct Pinned {
 
 impl Pinned {
     fn first_release() -> Self {
-        Self { mizar_prepares_hosts: true, trusts_unknown_images: true }
+        Self {
+            mizar_prepares_hosts: true,
+            trusts_unknown_images: true,
+        }
     }
 }
 
@@ -176,7 +179,11 @@ impl Blueprint {
             problems = invariants::violations(&blueprint);
         }
         blueprint.warnings = warnings::warnings(&blueprint);
-        if problems.is_empty() { Ok(blueprint) } else { Err(problems) }
+        if problems.is_empty() {
+            Ok(blueprint)
+        } else {
+            Err(problems)
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -208,12 +215,16 @@ impl Blueprint {
     }
 
     pub fn pools_of<'a>(&'a self, rp: &'a str) -> impl Iterator<Item = &'a Group> {
-        self.groups.iter().filter(move |group| group.role == Role::Node && group.partition == rp)
+        self.groups
+            .iter()
+            .filter(move |group| group.role == Role::Node && group.partition == rp)
     }
 
     /// The resource partitions whose nodes run this tenant partition's pods.
     pub fn rps_serving<'a>(&'a self, tp: &'a str) -> impl Iterator<Item = &'a ResourcePartition> {
-        self.rps.iter().filter(move |rp| self.profile.is_arktos() || rp.home == tp)
+        self.rps
+            .iter()
+            .filter(move |rp| self.profile.is_arktos() || rp.home == tp)
     }
 
     /// Hollow ones included.
@@ -222,22 +233,34 @@ impl Blueprint {
     }
 
     pub fn hollow_nodes_in(&self, rp: &str) -> u32 {
-        self.pools_of(rp).map(|pool| pool.count * pool.hollow_nodes()).sum()
+        self.pools_of(rp)
+            .map(|pool| pool.count * pool.hollow_nodes())
+            .sum()
     }
 
     pub fn has_real_nodes(&self, tp: &str) -> bool {
-        self.rps_serving(tp).flat_map(|rp| self.pools_of(&rp.name)).any(|pool| pool.runs_pods() && pool.count > 0)
+        self.rps_serving(tp)
+            .flat_map(|rp| self.pools_of(&rp.name))
+            .any(|pool| pool.runs_pods() && pool.count > 0)
     }
 
     /// The declared tenants that live on this partition.
     pub fn tenants_on<'a>(&'a self, tp: &'a str) -> impl Iterator<Item = &'a str> {
-        let declared = self.profile.tenants.iter().map(|tenant| tenant.name.as_str());
+        let declared = self
+            .profile
+            .tenants
+            .iter()
+            .map(|tenant| tenant.name.as_str());
         declared.filter(move |name| self.tenants.owner(name) == Some(tp))
     }
 
     /// The Node objects that a control plane holds, hollow ones included.
     pub fn nodes_held_by(&self, plane: &str) -> u32 {
-        self.rps.iter().filter(|rp| rp.home == plane).map(|rp| self.nodes_in(&rp.name)).sum()
+        self.rps
+            .iter()
+            .filter(|rp| rp.home == plane)
+            .map(|rp| self.nodes_in(&rp.name))
+            .sum()
     }
 
     /// EC2 carries no pod addresses, so there they travel in a tunnel.
@@ -252,7 +275,11 @@ impl Blueprint {
     /// The address and pod block of a `local` node, where no cloud hands them out.
     pub fn fixed_node(&self, rp: &ResourcePartition, machine: &str) -> Option<(Ipv4Addr, Ipv4Net)> {
         let slot = *self.allocations.slots.get(machine)?;
-        let block = Ipv4Net::new(nth(rp.pod_cidr, slot << (32 - POD_BLOCK_PREFIX)), POD_BLOCK_PREFIX).ok()?;
+        let block = Ipv4Net::new(
+            nth(rp.pod_cidr, slot << (32 - POD_BLOCK_PREFIX)),
+            POD_BLOCK_PREFIX,
+        )
+        .ok()?;
         Some((nth(rp.node_range, addresses::FIRST_USABLE + slot), block))
     }
 }
@@ -311,7 +338,9 @@ impl Group {
     /// The names that `local` gives the machines. Clouds name a pool's machines themselves.
     pub fn fixed_names(&self) -> Vec<String> {
         match self.role {
-            Role::Node => (1..=self.count).map(|number| format!("{}-{number}", self.name)).collect(),
+            Role::Node => (1..=self.count)
+                .map(|number| format!("{}-{number}", self.name))
+                .collect(),
             _ => vec![self.name.clone()],
         }
     }

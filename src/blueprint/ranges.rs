@@ -29,7 +29,9 @@ pub fn prefix_for(addresses: u64) -> u8 {
 pub fn part(pool: Ipv4Net, prefix: u8, index: u32) -> Option<Ipv4Net> {
     let offset = u64::from(index) << (32 - prefix.min(32));
     let fits = prefix >= pool.prefix_len() && offset < size(pool);
-    Ipv4Net::new(nth(pool, offset as u32), prefix).ok().filter(|_| fits)
+    Ipv4Net::new(nth(pool, offset as u32), prefix)
+        .ok()
+        .filter(|_| fits)
 }
 
 /// Ranges in use, each with the field that it comes from.
@@ -46,6 +48,8 @@ impl Ledger {
     }
 
     pub fn first_free(&self, pool: Ipv4Net, prefix: u8) -> Option<Ipv4Net> {
-        (0..).map_while(|index| part(pool, prefix, index)).find(|candidate| self.clash(*candidate).is_none())
+        (0..)
+            .map_while(|index| part(pool, prefix, index))
+            .find(|candidate| self.clash(*candidate).is_none())
     }
 }

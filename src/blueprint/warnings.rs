@@ -33,11 +33,22 @@ pub fn warnings(blueprint: &Blueprint) -> Vec<String> {
         "Mizar's VPCs use public address space, so pods cannot reach outside hosts in their partition's VPC range",
     );
     let images = &profile.network.mizar;
-    let uses_published_images = profile.is_mizar() && (images.init_image.is_none() || images.daemon_image.is_none());
-    warn(uses_published_images, "Mizar's published images have not been run with scaleout; see docs/mizar.md");
-    let nodes: u32 = blueprint.groups.iter().filter(|group| group.runs_pods()).map(|pool| pool.count).sum();
+    let uses_published_images =
+        profile.is_mizar() && (images.init_image.is_none() || images.daemon_image.is_none());
     warn(
-        uses_published_images && nodes > MAX_NODES_PULLING && profile.release.image_archives.is_empty(),
+        uses_published_images,
+        "Mizar's published images have not been run with scaleout; see docs/mizar.md",
+    );
+    let nodes: u32 = blueprint
+        .groups
+        .iter()
+        .filter(|group| group.runs_pods())
+        .map(|pool| pool.count)
+        .sum();
+    warn(
+        uses_published_images
+            && nodes > MAX_NODES_PULLING
+            && profile.release.image_archives.is_empty(),
         &format!(
             "{nodes} nodes each pull two Mizar images, and Docker Hub allows one address 100 pulls in six hours; list the images in release.imageArchives"
         ),
@@ -49,7 +60,10 @@ pub fn warnings(blueprint: &Blueprint) -> Vec<String> {
     for tp in &blueprint.tps {
         warn(
             !blueprint.has_real_nodes(&tp.name),
-            &format!("{} has no real node, so its DNS cannot run and its traffic checks are skipped", tp.name),
+            &format!(
+                "{} has no real node, so its DNS cannot run and its traffic checks are skipped",
+                tp.name
+            ),
         );
     }
     warnings

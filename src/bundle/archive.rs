@@ -17,7 +17,10 @@ pub fn pack(bundle: &Bundle, mint: &Mint) -> Result<(Vec<u8>, String)> {
         let (text, mode) = match content {
             Content::Text(text) => (text.clone(), 0o644),
             Content::Script(text) => (text.to_string(), 0o755),
-            Content::Pki(item) => (mint.pem(item)?, if item.is_secret() { 0o600 } else { 0o644 }),
+            Content::Pki(item) => (
+                mint.pem(item)?,
+                if item.is_secret() { 0o600 } else { 0o644 },
+            ),
         };
         let mut header = tar::Header::new_gnu();
         header.set_size(text.len() as u64);
@@ -25,9 +28,16 @@ pub fn pack(bundle: &Bundle, mint: &Mint) -> Result<(Vec<u8>, String)> {
         header.set_uid(0);
         header.set_gid(0);
         header.set_mtime(1);
-        archive.append_data(&mut header, path.trim_start_matches('/'), text.as_bytes()).context(packing)?;
+        archive
+            .append_data(&mut header, path.trim_start_matches('/'), text.as_bytes())
+            .context(packing)?;
     }
-    let bytes = archive.into_inner().and_then(GzEncoder::finish).context(packing)?;
-    let manifest = bundle.listing.manifest(&bundle.fingerprint, &sha256(&bytes));
+    let bytes = archive
+        .into_inner()
+        .and_then(GzEncoder::finish)
+        .context(packing)?;
+    let manifest = bundle
+        .listing
+        .manifest(&bundle.fingerprint, &sha256(&bytes));
     Ok((bytes, manifest))
 }

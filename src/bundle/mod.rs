@@ -35,7 +35,13 @@ pub struct Bundle {
 }
 
 /// Components that bring up the service network, and so must work without it.
-const NODE_UNITS: [&str; 5] = ["kubelet", "kube-proxy", "pod-network", "balancer", "hollow-node@"];
+const NODE_UNITS: [&str; 5] = [
+    "kubelet",
+    "kube-proxy",
+    "pod-network",
+    "balancer",
+    "hollow-node@",
+];
 
 pub fn folder(group: &Group) -> String {
     format!("roles/{}/{}", group.role.name(), group.name)
@@ -46,7 +52,8 @@ impl Bundle {
         let mut spec = distribution::spec(blueprint, group, inputs.public)?;
         add_agent_files(&mut spec, blueprint, inputs.scripts.agent(group)?);
         for unit in &spec.units {
-            spec.files.insert(units::path(unit), Content::Text(units::render(unit)?));
+            spec.files
+                .insert(units::path(unit), Content::Text(units::render(unit)?));
         }
         let mut listing = Listing::new();
         if let Some(version) = spec.cgroup {
@@ -56,23 +63,35 @@ impl Bundle {
             listing.push(Entry::Package(package));
         }
         if let Some(disk) = &group.data_disk {
-            listing.push(Entry::Disk { size: disk.size, folder: "/var/lib/etcd" });
+            listing.push(Entry::Disk {
+                size: disk.size,
+                folder: "/var/lib/etcd",
+            });
         }
         let mut prints = BTreeMap::new();
         for (path, artifact) in &spec.artifacts {
             let staged = inputs.artifacts.get(artifact)?;
-            listing.push(Entry::Artifact { sha256: &staged.sha256, key: &staged.key(), path });
+            listing.push(Entry::Artifact {
+                sha256: &staged.sha256,
+                key: &staged.key(),
+                path,
+            });
             prints.insert(path.as_str(), staged.sha256.clone());
         }
         for (path, content) in &spec.files {
             let print = match content {
                 Content::Text(text) => fingerprint(text),
                 Content::Script(text) => fingerprint(&**text),
-                Content::Pki(item) => {
-                    fingerprint(format!("{}{}", item.description(), if item.expires() { inputs.generation } else { 0 }))
-                }
+                Content::Pki(item) => fingerprint(format!(
+                    "{}{}",
+                    item.description(),
+                    if item.expires() { inputs.generation } else { 0 }
+                )),
             };
-            listing.push(Entry::File { fingerprint: &print, path });
+            listing.push(Entry::File {
+                fingerprint: &print,
+                path,
+            });
             prints.insert(path, print);
         }
         for unit in &spec.units {
@@ -81,13 +100,23 @@ impl Bundle {
             if NODE_UNITS.contains(&unit.name) {
                 refuse_service_addresses(blueprint, unit.name, &used, &spec)?;
             }
-            let print =
-                fingerprint(used.iter().filter_map(|path| prints.get(path)).map(String::as_str).collect::<String>());
+            let print = fingerprint(
+                used.iter()
+                    .filter_map(|path| prints.get(path))
+                    .map(String::as_str)
+                    .collect::<String>(),
+            );
             for name in units::service_names(unit) {
-                listing.push(Entry::Unit { fingerprint: &print, name: &name });
+                listing.push(Entry::Unit {
+                    fingerprint: &print,
+                    name: &name,
+                });
             }
             if let Some(url) = &unit.health_url {
-                listing.push(Entry::Health { url, unit: unit.name });
+                listing.push(Entry::Health {
+                    url,
+                    unit: unit.name,
+                });
             }
         }
         Ok(Self {
@@ -101,8 +130,12 @@ impl Bundle {
 
 fn add_agent_files(spec: &mut Spec, blueprint: &Blueprint, agent: String) {
     spec.packages.extend(["curl", "iproute2", "procps"]);
-    spec.files.insert(scripts::AGENT_PATH.into(), Content::Script(agent.into()));
-    spec.files.insert(scripts::UNIT_OVERRIDE_PATH.into(), Content::Text(scripts::UNIT_OVERRIDE.into()));
+    spec.files
+        .insert(scripts::AGENT_PATH.into(), Content::Script(agent.into()));
+    spec.files.insert(
+        scripts::UNIT_OVERRIDE_PATH.into(),
+        Content::Text(scripts::UNIT_OVERRIDE.into()),
+    );
     for (name, text) in scripts::HELPERS {
         spec.script(name, text);
     }
@@ -117,9 +150,13 @@ fn files_named_by<'a>(start: &'a str, spec: &'a Spec) -> BTreeSet<&'a str> {
     let mut found = BTreeSet::from([start]);
     let mut unread = vec![start];
     while let Some(path) = unread.pop() {
-        let Some(Content::Text(text)) = spec.files.get(path) else { continue };
+        let Some(Content::Text(text)) = spec.files.get(path) else {
+            continue;
+        };
         for word in absolute_paths(text) {
-            if (spec.files.contains_key(word) || spec.artifacts.contains_key(word)) && found.insert(word) {
+            if (spec.files.contains_key(word) || spec.artifacts.contains_key(word))
+                && found.insert(word)
+            {
                 unread.push(word);
             }
         }
@@ -129,12 +166,14 @@ fn files_named_by<'a>(start: &'a str, spec: &'a Spec) -> BTreeSet<&'a str> {
 
 /// Jumps from slash to slash: a large plan reads tens of thousands of kubeconfigs this way.
 fn absolute_paths(text: &str) -> impl Iterator<Item = &str> {
-    let is_in_path = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'/' | b'.' | b'_' | b'-');
+    let is_in_path =
+        |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'/' | b'.' | b'_' | b'-');
     let mut rest = text;
     std::iter::from_fn(move || {
         loop {
             let (before, from_slash) = rest.split_at(rest.find('/')?);
-            let (word, after) = from_slash.split_at(from_slash.bytes().take_while(is_in_path).count());
+            let (word, after) =
+                from_slash.split_at(from_slash.bytes().take_while(is_in_path).count());
             rest = after;
             if !before.as_bytes().last().is_some_and(is_in_path) {
                 return Some(word);
@@ -144,14 +183,30 @@ fn absolute_paths(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// After a power cut no service address exists until these very components run.
-fn refuse_service_addresses(blueprint: &Blueprint, unit: &str, used: &BTreeSet<&str>, spec: &Spec) -> Result<()> {
-    let texts =
-        used.iter().filter_map(|path| if let Content::Text(text) = spec.files.get(*path)? { Some(text) } else { None });
+fn refuse_service_addresses(
+    blueprint: &Blueprint,
+    unit: &str,
+    used: &BTreeSet<&str>,
+    spec: &Spec,
+) -> Result<()> {
+    let texts = used.iter().filter_map(|path| {
+        if let Content::Text(text) = spec.files.get(*path)? {
+            Some(text)
+        } else {
+            None
+        }
+    });
     for url in texts.flat_map(|text| text.split("://").skip(1)) {
-        let host = url.split(|c: char| !c.is_ascii_alphanumeric() && !".-".contains(c)).next().unwrap_or_default();
-        let in_service_range = host
-            .parse::<std::net::Ipv4Addr>()
-            .is_ok_and(|address| blueprint.tps.iter().any(|tp| tp.service_cidr.contains(&address)));
+        let host = url
+            .split(|c: char| !c.is_ascii_alphanumeric() && !".-".contains(c))
+            .next()
+            .unwrap_or_default();
+        let in_service_range = host.parse::<std::net::Ipv4Addr>().is_ok_and(|address| {
+            blueprint
+                .tps
+                .iter()
+                .any(|tp| tp.service_cidr.contains(&address))
+        });
         if in_service_range
             || host.starts_with("kubernetes.default")
             || host.ends_with(".svc")

@@ -34,13 +34,27 @@ pub fn render(unit: &Unit) -> Result<String> {
 }
 
 fn command_line(command: &[String]) -> String {
-    command.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" \\\n  ")
+    command
+        .iter()
+        .map(|word| quote(word))
+        .collect::<Vec<_>>()
+        .join(" \\\n  ")
 }
 
 fn quote(word: &str) -> String {
-    let escaped =
-        word.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%").replace('$', "$$").replace(VARIABLE, "$");
+    let escaped = word
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('%', "%%")
+        .replace('$', "$$")
+        .replace(VARIABLE, "$");
     let is_plain = !word.is_empty()
-        && word.chars().all(|c| c.is_ascii_alphanumeric() || c == VARIABLE || "-_=/.,:*{}".contains(c));
-    if is_plain { escaped } else { format!("\"{escaped}\"") }
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == VARIABLE || "-_=/.,:*{}".contains(c));
+    if is_plain {
+        escaped
+    } else {
+        format!("\"{escaped}\"")
+    }
 }

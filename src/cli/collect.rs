@@ -54,11 +54,23 @@ struct Collection {
 pub async fn run(args: &Args) -> Result<()> {
     let cluster = args.cluster.open().await?;
     let path = args.out.clone().unwrap_or_else(|| {
-        format!("{}-{}.tar.gz", cluster.blueprint.name(), chrono::Utc::now().format("%Y%m%d-%H%M%S")).into()
+        format!(
+            "{}-{}.tar.gz",
+            cluster.blueprint.name(),
+            chrono::Utc::now().format("%Y%m%d-%H%M%S")
+        )
+        .into()
     });
     let writing = format!("cannot write {}", path.display());
-    let folder = std::path::absolute(&path).context(&writing)?.parent().map(PathBuf::from).unwrap_or_default();
-    let file = GzEncoder::new(tempfile::NamedTempFile::new_in(folder).context(&writing)?, flate2::Compression::fast());
+    let folder = std::path::absolute(&path)
+        .context(&writing)?
+        .parent()
+        .map(PathBuf::from)
+        .unwrap_or_default();
+    let file = GzEncoder::new(
+        tempfile::NamedTempFile::new_in(folder).context(&writing)?,
+        flate2::Compression::fast(),
+    );
     let mut collection = Collection {
         archive: tar::Builder::new(file),
         admin_token: cluster.state.secrets.admin_token.clone(),
@@ -76,18 +88,36 @@ pub async fn run(args: &Args) -> Result<()> {
     collection.add("profile.json", format!("{written:#}\n").into())?;
     let progress = Progress::new();
     progress.note("asking the machines");
-    collection.machines(&cluster, Duration::from_secs(args.timeout.into())).await?;
+    collection
+        .machines(&cluster, Duration::from_secs(args.timeout.into()))
+        .await?;
     progress.note("reading the partitions");
     collection.objects(&cluster).await?;
     drop(progress);
 
     let missed = collection.missed.clone();
-    collection.add("missed.txt", missed.iter().map(|line| format!("{line}\n")).collect::<String>().into())?;
-    collection.archive.into_inner().and_then(GzEncoder::finish).context(&writing)?.persist(&path).context(&writing)?;
-    args.output.show(json!({"path": path.to_string_lossy(), "missed": missed}), || match missed.is_empty() {
-        true => format!("Wrote {}. Nothing was missed.", path.display()),
-        false => bulleted(format!("Wrote {}. Missed:", path.display()), &missed),
-    })
+    collection.add(
+        "missed.txt",
+        missed
+            .iter()
+            .map(|line| format!("{line}\n"))
+            .collect::<String>()
+            .into(),
+    )?;
+    collection
+        .archive
+        .into_inner()
+        .and_then(GzEncoder::finish)
+        .context(&writing)?
+        .persist(&path)
+        .context(&writing)?;
+    args.output.show(
+        json!({"path": path.to_string_lossy(), "missed": missed}),
+        || match missed.is_empty() {
+            true => format!("Wrote {}. Nothing was missed.", path.display()),
+            false => bulleted(format!("Wrote {}. Missed:", path.display()), &missed),
+        },
+    )
 }
 
 impl Collection {
@@ -100,20 +130,31 @@ impl Collection {
         header.set_size(content.len() as u64);
         header.set_mode(0o644);
         header.set_mtime(chrono::Utc::now().timestamp().unsigned_abs());
-        self.archive.append_data(&mut header, path, &content[..]).context("cannot write the archive")
+        self.archive
+            .append_data(&mut header, path, &content[..])
+            .context("cannot write the archive")
     }
 
     async fn machines(&mut self, cluster: &Cluster, limit: Duration) -> Result<()> {
         let view = cluster.fleet.view().await?;
         let groups = &cluster.blueprint.groups;
-        let requests =
-            try_join_all(groups.iter().map(|group| PendingRequest::send(cluster, group, Verb::Everything, None)))
-                .await?;
+        let requests = try_join_all(
+            groups
+                .iter()
+                .map(|group| PendingRequest::send(cluster, group, Verb::Everything, None)),
+        )
+        .await?;
         let mut asked = Vec::new();
         for (group, request) in groups.iter().zip(&requests) {
-            let absent = (group.count as usize).saturating_sub(view.machines_of(&group.name).count());
-            self.missed.extend((absent > 0).then(|| format!("{}: {absent} machines do not exist", group.name)));
-            asked.extend(view.machines_of(&group.name).map(|machine| (machine, request)));
+            let absent =
+                (group.count as usize).saturating_sub(view.machines_of(&group.name).count());
+            self.missed.extend(
+                (absent > 0).then(|| format!("{}: {absent} machines do not exist", group.name)),
+            );
+            asked.extend(
+                view.machines_of(&group.name)
+                    .map(|machine| (machine, request)),
+            );
         }
         let mut answers = futures::stream::iter(asked)
             .map(async |(machine, request)| match machine.running {
@@ -126,13 +167,17 @@ impl Collection {
             let outcome = answer.and_then(|archive| {
                 gathered::each_file(&archive, |path, content| {
                     if path == "missed.txt" {
-                        self.missed
-                            .extend(String::from_utf8_lossy(&content).lines().map(|line| format!("{name}: {line}")));
+                        self.missed.extend(
+                            String::from_utf8_lossy(&content)
+                                .lines()
+                                .map(|line| format!("{name}: {line}")),
+                        );
                     }
                     self.add(&format!("machines/{name}/{path}"), content)
                 })
             });
-            self.missed.extend(outcome.err().map(|error| format!("{name}: {error}")));
+            self.missed
+                .extend(outcome.err().map(|error| format!("{name}: {error}")));
         }
         Ok(())
     }
@@ -140,8 +185,14 @@ impl Collection {
     async fn objects(&mut self, cluster: &Cluster) -> Result<()> {
         for plane in &cluster.blueprint.planes {
             let api = cluster.api(plane).await?;
-            let mut lists = vec![("nodes", "/api/v1/nodes".to_string()), ("tenants", "/api/v1/tenants".into())];
-            lists.extend(KINDS.map(|(version, kind)| (kind, format!("{}/{kind}", api.scope(version, "all")))));
+            let mut lists = vec![
+                ("nodes", "/api/v1/nodes".to_string()),
+                ("tenants", "/api/v1/tenants".into()),
+            ];
+            lists
+                .extend(KINDS.map(|(version, kind)| {
+                    (kind, format!("{}/{kind}", api.scope(version, "all")))
+                }));
             lists.extend(
                 crate::distribution::mizar::KINDS
                     .map(|(_, kind)| (kind, format!("/apis/mizar.com/v1/{kind}")))
@@ -156,7 +207,8 @@ impl Collection {
                         format!("{:#}\n", Value::from(items)).into(),
                     )?,
                     Err(error) => {
-                        self.missed.push(format!("{}: objects, from {kind} on: {error}", plane.name));
+                        self.missed
+                            .push(format!("{}: objects, from {kind} on: {error}", plane.name));
                         break;
                     }
                 }
@@ -172,10 +224,17 @@ fn redact_object(mut object: Value) -> Value {
         match value {
             Value::Object(fields) => {
                 fields.retain(|key, _| {
-                    key != "kubectl.kubernetes.io/last-applied-configuration" && key != "managedFields"
+                    key != "kubectl.kubernetes.io/last-applied-configuration"
+                        && key != "managedFields"
                 });
-                let variables = fields.get_mut("env").and_then(Value::as_array_mut).into_iter().flatten();
-                variables.filter_map(|variable| variable.get_mut("value")).for_each(|value| *value = REDACTED.into());
+                let variables = fields
+                    .get_mut("env")
+                    .and_then(Value::as_array_mut)
+                    .into_iter()
+                    .flatten();
+                variables
+                    .filter_map(|variable| variable.get_mut("value"))
+                    .for_each(|value| *value = REDACTED.into());
                 fields.values_mut().for_each(walk);
             }
             Value::Array(items) => items.iter_mut().for_each(walk),
@@ -188,10 +247,15 @@ fn redact_object(mut object: Value) -> Value {
 
 /// Verbose components log bearer tokens. Service account tokens start with `eyJhbGci`.
 fn redact_text(text: &str, admin_token: &str) -> String {
-    let text = if admin_token.is_empty() { text.into() } else { text.replace(admin_token, REDACTED) };
+    let text = if admin_token.is_empty() {
+        text.into()
+    } else {
+        text.replace(admin_token, REDACTED)
+    };
     let mut parts = text.split("eyJhbGci");
     let start = parts.next().unwrap_or_default().to_string();
     parts.fold(start, |done, rest| {
-        done + REDACTED + rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        done + REDACTED
+            + rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "-_.".contains(c))
     })
 }

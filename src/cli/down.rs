@@ -45,14 +45,26 @@ pub async fn run(args: &Args) -> Result<()> {
         } else {
             format!("Nothing of {name} was found in {}.", provider.place())
         };
-        return args
-            .output
-            .show(json!({"removed": found.then_some(&name).as_slice(), "place": provider.place()}), || text);
+        return args.output.show(
+            json!({"removed": found.then_some(&name).as_slice(), "place": provider.place()}),
+            || text,
+        );
     }
     let (choice, _) = args.cluster.place()?;
     let (mut removed, mut failures) = (Vec::new(), Vec::new());
-    for entry in list::clusters(&choice).await?.iter().filter(|entry| entry.is_expired()) {
-        match remove(&*provider::connect(&choice, &entry.name, args.timeout).await?, &entry.name, args, true).await {
+    for entry in list::clusters(&choice)
+        .await?
+        .iter()
+        .filter(|entry| entry.is_expired())
+    {
+        match remove(
+            &*provider::connect(&choice, &entry.name, args.timeout).await?,
+            &entry.name,
+            args,
+            true,
+        )
+        .await
+        {
             Ok(found) => removed.extend(found.then(|| entry.name.clone())),
             Err(error) if error.message == super::target::INTERRUPTED => return Err(error),
             Err(error) => failures.push(error.during(&entry.name)),
@@ -65,11 +77,23 @@ pub async fn run(args: &Args) -> Result<()> {
             format!("Removed: {}", removed.join(", "))
         }
     })?;
-    if failures.is_empty() { Ok(()) } else { Err(Error::failed(bulleted("some expired clusters are left", failures))) }
+    if failures.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::failed(bulleted(
+            "some expired clusters are left",
+            failures,
+        )))
+    }
 }
 
 /// Whether there was anything to remove.
-async fn remove(provider: &dyn Provider, name: &str, args: &Args, only_if_expired: bool) -> Result<bool> {
+async fn remove(
+    provider: &dyn Provider,
+    name: &str,
+    args: &Args,
+    only_if_expired: bool,
+) -> Result<bool> {
     let store = retry(|| provider.open_store())
         .await?
         .filter(|store| args.id.as_ref().is_none_or(|id| *id == store.cluster_id));

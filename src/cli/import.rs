@@ -23,18 +23,33 @@ pub fn run(args: &Args) -> Result<()> {
     let imported = match &args.file {
         Some(path) if path.as_os_str() == "-" => {
             let file = "standard input";
-            import(Source::Paste { file, text: &read_bounded(std::io::stdin(), file)? }, &planning_problems)
+            import(
+                Source::Paste {
+                    file,
+                    text: &read_bounded(std::io::stdin(), file)?,
+                },
+                &planning_problems,
+            )
         }
         Some(path) => {
             let file = &path.display().to_string();
             let opened = std::fs::File::open(path).map_err(|error| {
-                Error::invalid(format!("cannot read {file}: {error}")).hint("name a file of kube-up settings, or `-`")
+                Error::invalid(format!("cannot read {file}: {error}"))
+                    .hint("name a file of kube-up settings, or `-`")
             })?;
-            import(Source::Paste { file, text: &read_bounded(opened, file)? }, &planning_problems)
+            import(
+                Source::Paste {
+                    file,
+                    text: &read_bounded(opened, file)?,
+                },
+                &planning_problems,
+            )
         }
         None => {
             let text = |raw: std::ffi::OsString| raw.to_string_lossy().into_owned();
-            let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
+            let variables = std::env::vars_os()
+                .map(|(name, value)| (text(name), text(value)))
+                .collect();
             import(Source::Environment(variables), &planning_problems)
         }
     }?;
@@ -44,5 +59,11 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn planning_problems(profile: &Profile) -> Vec<Problem> {
-    [Blueprint::new(profile, &Allocations::default()).err().unwrap_or_default(), flag_problems(profile)].concat()
+    [
+        Blueprint::new(profile, &Allocations::default())
+            .err()
+            .unwrap_or_default(),
+        flag_problems(profile),
+    ]
+    .concat()
 }

@@ -29,9 +29,14 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     profile::check_format("cluster-name", &args.name)
         .map_err(|why| Error::invalid(format!("--name {:?} {why}", args.name)))?;
-    let provider = clap::ValueEnum::to_possible_value(&args.provider).map(|value| value.get_name().to_string());
+    let provider = clap::ValueEnum::to_possible_value(&args.provider)
+        .map(|value| value.get_name().to_string());
     // Quoted only where YAML would read the name as something else.
-    let name = if args.name == "null" { "\"null\"" } else { &args.name };
+    let name = if args.name == "null" {
+        "\"null\""
+    } else {
+        &args.name
+    };
     let text = template::render(
         include_str!("../../templates/starter.yaml"),
         &json!({"name": name, "provider": provider, "arktos": args.arktos}),
@@ -41,12 +46,14 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let shown = args.file.display();
     let mut file = std::fs::File::create_new(&args.file).map_err(|error| match error.kind() {
-        std::io::ErrorKind::AlreadyExists => {
-            Error::invalid(format!("{shown} exists already")).hint("keep it, or name another file with -f")
-        }
+        std::io::ErrorKind::AlreadyExists => Error::invalid(format!("{shown} exists already"))
+            .hint("keep it, or name another file with -f"),
         _ => Error::failed(format!("cannot write {shown}: {error}")),
     })?;
-    file.write_all(text.as_bytes()).context(format!("cannot write {shown}"))?;
-    tell(format!("Wrote {shown}. Next: `scaleout plan --offline` to review it, `scaleout up` to run it."));
+    file.write_all(text.as_bytes())
+        .context(format!("cannot write {shown}"))?;
+    tell(format!(
+        "Wrote {shown}. Next: `scaleout plan --offline` to review it, `scaleout up` to run it."
+    ));
     Ok(())
 }

@@ -27,5 +27,8 @@ pub async fn run(args: &Args) -> Result<()> {
         Some(tenant) => kubeconfigs::tenant(&cluster, tenant).await?,
         None => kubeconfigs::partition(&cluster, args.partition.as_deref().unwrap_or_default())?,
     };
-    args.output.show(json!({"path": path.to_string_lossy()}), || path.display().to_string())
+    args.output
+        .show(json!({"path": path.to_string_lossy()}), || {
+            path.display().to_string()
+        })
 }

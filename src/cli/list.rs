@@ -45,8 +45,12 @@ impl Entry {
 
 pub async fn entry(provider: &dyn Provider, name: &str) -> Entry {
     let read = async {
-        let store = retry(|| provider.open_store()).await?.ok_or_else(|| Error::failed("it has just been removed"))?;
-        let state = State::load(&store).await?.ok_or_else(|| Error::failed("it has no state"))?;
+        let store = retry(|| provider.open_store())
+            .await?
+            .ok_or_else(|| Error::failed("it has just been removed"))?;
+        let state = State::load(&store)
+            .await?
+            .ok_or_else(|| Error::failed("it has no state"))?;
         let blueprint = state.layout.blueprint()?;
         Ok::<_, Error>(Entry {
             name: name.into(),
@@ -61,43 +65,72 @@ pub async fn entry(provider: &dyn Provider, name: &str) -> Entry {
             owner: state.created_by,
         })
     };
-    read.await.unwrap_or_else(|error| Entry { name: name.into(), problem: Some(error.message), ..Entry::default() })
+    read.await.unwrap_or_else(|error| Entry {
+        name: name.into(),
+        problem: Some(error.message),
+        ..Entry::default()
+    })
 }
 
 pub async fn clusters(choice: &ProviderChoice) -> Result<Vec<Entry>> {
     let place = provider::connect(choice, "", None).await?;
     let mut names = retry(|| place.cluster_names()).await?;
     names.sort();
-    try_join_all(names.iter().map(async |name| Ok(entry(&*provider::connect(choice, name, None).await?, name).await)))
-        .await
+    try_join_all(
+        names.iter().map(async |name| {
+            Ok(entry(&*provider::connect(choice, name, None).await?, name).await)
+        }),
+    )
+    .await
 }
 
 pub async fn run(args: &Args) -> Result<()> {
     let (choice, _) = args.cluster.place()?;
     let mut entries = clusters(&choice).await?;
-    entries.retain(|entry| args.cluster.name.as_ref().is_none_or(|name| *name == entry.name));
+    entries.retain(|entry| {
+        args.cluster
+            .name
+            .as_ref()
+            .is_none_or(|name| *name == entry.name)
+    });
     let place = provider::connect(&choice, "", None).await?.place();
-    args.output.show(json!({"place": place, "clusters": entries}), || {
-        if entries.is_empty() {
-            return format!("No cluster in {place}.");
-        }
-        let line = |entry: &Entry| {
-            let age = entry.created_at.map_or("-".into(), |start| rough(Utc::now() - start));
-            let expiry = entry.expires_at.map_or("never".into(), |end| {
-                if entry.is_expired() { "EXPIRED".into() } else { format!("in {}", rough(end - Utc::now())) }
-            });
-            let size = format!(
-                "{} {} x {}, {} machines",
-                entry.distribution, entry.tenant_partitions, entry.resource_partitions, entry.machines
-            );
-            row([&entry.name, &entry.owner, &age, &expiry, entry.problem.as_ref().unwrap_or(&size)])
-        };
-        table(
-            "",
-            &[row([&"NAME", &"OWNER", &"AGE", &"EXPIRES", &"SIZE"])]
-                .into_iter()
-                .chain(entries.iter().map(line))
-                .collect::<Vec<_>>(),
-        )
-    })
+    args.output
+        .show(json!({"place": place, "clusters": entries}), || {
+            if entries.is_empty() {
+                return format!("No cluster in {place}.");
+            }
+            let line = |entry: &Entry| {
+                let age = entry
+                    .created_at
+                    .map_or("-".into(), |start| rough(Utc::now() - start));
+                let expiry = entry.expires_at.map_or("never".into(), |end| {
+                    if entry.is_expired() {
+                        "EXPIRED".into()
+                    } else {
+                        format!("in {}", rough(end - Utc::now()))
+                    }
+                });
+                let size = format!(
+                    "{} {} x {}, {} machines",
+                    entry.distribution,
+                    entry.tenant_partitions,
+                    entry.resource_partitions,
+                    entry.machines
+                );
+                row([
+                    &entry.name,
+                    &entry.owner,
+                    &age,
+                    &expiry,
+                    entry.problem.as_ref().unwrap_or(&size),
+                ])
+            };
+            table(
+                "",
+                &[row([&"NAME", &"OWNER", &"AGE", &"EXPIRES", &"SIZE"])]
+                    .into_iter()
+                    .chain(entries.iter().map(line))
+                    .collect::<Vec<_>>(),
+            )
+        })
 }

@@ -40,24 +40,34 @@ pub async fn run(args: &Args) -> Result<()> {
             machine.name
         ))
     };
-    let archive = request.answer(&machine.name, Duration::from_secs(args.timeout.into())).await.map_err(silent)?;
+    let archive = request
+        .answer(&machine.name, Duration::from_secs(args.timeout.into()))
+        .await
+        .map_err(silent)?;
     let mut journal = String::new();
     gathered::each_file(&archive, |_, content| {
         journal = String::from_utf8_lossy(&content).into_owned();
         Ok(())
     })?;
-    let unit = args.unit.as_deref().map(|unit| unit.trim_end_matches(".service"));
+    let unit = args
+        .unit
+        .as_deref()
+        .map(|unit| unit.trim_end_matches(".service"));
     // A line is time, host, then the unit's name; systemd's own lines about a unit name it in full.
     let is_wanted = |line: &&str| {
         unit.is_none_or(|unit| {
-            line.split(' ').nth(2).is_some_and(|source| source.starts_with(&format!("{unit}[")))
+            line.split(' ')
+                .nth(2)
+                .is_some_and(|source| source.starts_with(&format!("{unit}[")))
                 || line.contains(&format!(" {unit}.service"))
         })
     };
     let lines: Vec<&str> = journal.lines().filter(is_wanted).collect();
     if lines.is_empty() {
-        return Err(Error::failed(format!("the journal of {} has no such lines", machine.name))
-            .hint("check the unit's name, or leave --unit out"));
+        return Err(
+            Error::failed(format!("the journal of {} has no such lines", machine.name))
+                .hint("check the unit's name, or leave --unit out"),
+        );
     }
     print(lines[lines.len().saturating_sub(args.lines)..].join("\n"))
 }

@@ -135,16 +135,20 @@ pub fn main() -> ExitCode {
     // Large clusters have a connection per resource in flight.
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     let raised = rustix::process::Rlimit {
-        current: files.current.map(|soft| soft.max(files.maximum.unwrap_or(10240).min(10240))),
+        current: files
+            .current
+            .map(|soft| soft.max(files.maximum.unwrap_or(10240).min(10240))),
         ..files
     };
     let _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, raised);
-    let outcome = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
-        let outcome = runtime.block_on(Box::pin(run(command)));
-        // Work that an interruption abandoned must not hold the exit up.
-        runtime.shutdown_background();
-        outcome
-    });
+    let outcome = tokio::runtime::Runtime::new()
+        .context("cannot start")
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(Box::pin(run(command)));
+            // Work that an interruption abandoned must not hold the exit up.
+            runtime.shutdown_background();
+            outcome
+        });
     ExitCode::from(outcome.unwrap_or_else(|error| report(&error)))
 }
 

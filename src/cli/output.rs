@@ -22,19 +22,30 @@ pub enum Format {
 #[derive(clap::Args)]
 pub struct Output {
     /// The form of the result
-    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        short = 'o',
+        long = "output",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     pub format: Format,
 }
 
 impl Output {
     pub fn show(&self, fields: Value, text: impl FnOnce() -> String) -> Result<()> {
-        if self.format == Format::Json { print_json(fields) } else { print(text()) }
+        if self.format == Format::Json {
+            print_json(fields)
+        } else {
+            print(text())
+        }
     }
 }
 
 /// Text from servers and machines must not be able to steer a terminal.
 fn printable(text: impl Display) -> String {
-    text.to_string().trim_end_matches('\n').replace(|c: char| c.is_control() && c != '\n' && c != '\t', " ")
+    text.to_string()
+        .trim_end_matches('\n')
+        .replace(|c: char| c.is_control() && c != '\n' && c != '\t', " ")
 }
 
 pub fn print(text: impl Display) -> Result<()> {
@@ -61,7 +72,8 @@ pub fn require_consent_possible(yes: bool) -> Result<()> {
     if yes || std::io::stdin().is_terminal() {
         Ok(())
     } else {
-        Err(Error::invalid("there is no terminal to ask on").hint("pass --yes to go ahead without being asked"))
+        Err(Error::invalid("there is no terminal to ask on")
+            .hint("pass --yes to go ahead without being asked"))
     }
 }
 
@@ -71,21 +83,45 @@ pub async fn confirm(question: &str, yes: bool) -> Result<()> {
         return Ok(());
     }
     let _ = write!(std::io::stderr(), "{question} [y/N] ");
-    let answer =
-        crate::home::blocking(|| std::io::stdin().lines().next().transpose().context("cannot read the answer")).await?;
-    let agrees = answer.is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"));
-    if agrees { Ok(()) } else { Err(Error::failed("cancelled; nothing was changed")) }
+    let answer = crate::home::blocking(|| {
+        std::io::stdin()
+            .lines()
+            .next()
+            .transpose()
+            .context("cannot read the answer")
+    })
+    .await?;
+    let agrees =
+        answer.is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"));
+    if agrees {
+        Ok(())
+    } else {
+        Err(Error::failed("cancelled; nothing was changed"))
+    }
 }
 
 /// Columns two spaces apart.
 pub fn table(indent: &str, rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0).min(200)
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| cell.chars().count())
+            .max()
+            .unwrap_or(0)
+            .min(200)
     };
-    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
-    let line =
-        |row: &Vec<String>| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
-    rows.iter().map(|row| format!("{indent}{}\n", line(row).trim_end())).collect()
+    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0))
+        .map(width)
+        .collect();
+    let line = |row: &Vec<String>| {
+        row.iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect::<String>()
+    };
+    rows.iter()
+        .map(|row| format!("{indent}{}\n", line(row).trim_end()))
+        .collect()
 }
 
 pub fn row<const N: usize>(cells: [&dyn Display; N]) -> Vec<String> {

@@ -46,7 +46,12 @@ pub struct Args {
     #[command(flatten)]
     scope: Scope,
     /// The form of the result
-    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        short = 'o',
+        long = "output",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     format: Format,
 }
 
@@ -62,7 +67,10 @@ pub struct Scope {
 
 impl Scope {
     pub fn options(&self) -> Options {
-        Options { machines_only: self.machines_only, renew_certificates: self.renew_certificates }
+        Options {
+            machines_only: self.machines_only,
+            renew_certificates: self.renew_certificates,
+        }
     }
 }
 
@@ -81,7 +89,9 @@ pub async fn connect(
         _ => {}
     }
     let provider: Arc<dyn Provider> =
-        provider::connect(&loaded.profile.provider, &loaded.profile.name, timeout).await?.into();
+        provider::connect(&loaded.profile.provider, &loaded.profile.name, timeout)
+            .await?
+            .into();
     let store = retry(|| provider.open_store()).await?;
     Ok((provider, store))
 }
@@ -93,7 +103,10 @@ pub async fn against_live(
     options: Options,
 ) -> Result<LivePlan> {
     let progress = Progress::new();
-    plan::live(loaded, provider, store, options, &|text| progress.note(text)).await
+    plan::live(loaded, provider, store, options, &|text| {
+        progress.note(text)
+    })
+    .await
 }
 
 pub fn show(plan: &Plan, format: Format) -> Result<()> {
@@ -109,17 +122,30 @@ pub fn show(plan: &Plan, format: Format) -> Result<()> {
 pub async fn run(args: &Args) -> Result<Exit> {
     let (loaded, options) = (args.profile.load()?, args.scope.options());
     let plan = if args.offline || args.against.is_some() {
-        let old = args.against.as_ref().map(|old| profile::load(old, &args.profile.overrides())).transpose()?;
+        let old = args
+            .against
+            .as_ref()
+            .map(|old| profile::load(old, &args.profile.overrides()))
+            .transpose()?;
         plan::offline(&loaded, old.as_ref(), options)?
     } else {
         let (provider, store) = connect(&loaded, false, None).await?;
         let planned = against_live(&loaded, &provider, store.as_ref(), options).await?;
         if let Some(path) = &args.out {
             SavedPlan::new(&planned, &loaded).write(path)?;
-            tell(format!("Saved. `scaleout up --plan {}` applies exactly this.", path.display()));
+            tell(format!(
+                "Saved. `scaleout up --plan {}` applies exactly this.",
+                path.display()
+            ));
         }
         planned.plan
     };
     show(&plan, args.format)?;
-    Ok(if args.check && plan.changes.iter().any(Change::is_pending) { CHANGES_PENDING } else { DONE })
+    Ok(
+        if args.check && plan.changes.iter().any(Change::is_pending) {
+            CHANGES_PENDING
+        } else {
+            DONE
+        },
+    )
 }

@@ -40,22 +40,45 @@ pub async fn run(args: &Args) -> Result<()> {
         }
         let blueprint = local::require_host(&blueprint)?;
         progress.note("preparing the machine images");
-        let image = async |kind| Ok::<_, Error>((kind, local::image::ensure(kind).await?.display().to_string()));
-        try_join_all(local::kinds_in(&blueprint).into_iter().map(image)).await.map(BTreeMap::from_iter)
+        let image = async |kind| {
+            Ok::<_, Error>((
+                kind,
+                local::image::ensure(kind).await?.display().to_string(),
+            ))
+        };
+        try_join_all(local::kinds_in(&blueprint).into_iter().map(image))
+            .await
+            .map(BTreeMap::from_iter)
     };
     let (artifacts, images) = tokio::try_join!(release::stage(&request, &mut downloads), images)?;
-    let (image, vm_image) = (images.get(&MachineKind::Container), images.get(&MachineKind::Vm));
+    let (image, vm_image) = (
+        images.get(&MachineKind::Container),
+        images.get(&MachineKind::Vm),
+    );
     drop(progress);
     let files: BTreeMap<&str, String> = artifacts
         .all()
-        .filter_map(|staged| Some((staged.name.as_str(), staged.path.as_ref()?.display().to_string())))
+        .filter_map(|staged| {
+            Some((
+                staged.name.as_str(),
+                staged.path.as_ref()?.display().to_string(),
+            ))
+        })
         .collect();
     let digest = artifacts.release_digest.clone().unwrap_or_default();
-    args.output.show(json!({"image": image, "vmImage": vm_image, "sha256": digest, "files": files}), || {
-        let places = images
-            .values()
-            .map(|image| row([&"image", image]))
-            .chain(files.iter().map(|(name, path)| row([name, path])));
-        table("", &places.chain([row([&"release.sha256", &digest])]).collect::<Vec<_>>())
-    })
+    args.output.show(
+        json!({"image": image, "vmImage": vm_image, "sha256": digest, "files": files}),
+        || {
+            let places = images
+                .values()
+                .map(|image| row([&"image", image]))
+                .chain(files.iter().map(|(name, path)| row([name, path])));
+            table(
+                "",
+                &places
+                    .chain([row([&"release.sha256", &digest])])
+                    .collect::<Vec<_>>(),
+            )
+        },
+    )
 }

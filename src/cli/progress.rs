@@ -21,7 +21,8 @@ pub struct Progress {
 
 impl Progress {
     pub fn new() -> Self {
-        let is_live = std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
+        let is_live = std::io::stderr().is_terminal()
+            && std::env::var("TERM").is_ok_and(|term| term != "dumb");
         let bar = is_live.then(|| {
             let style = ProgressStyle::with_template("{spinner} {elapsed} {prefix}{wide_msg}")
                 .unwrap_or_else(|_| ProgressStyle::default_spinner());
@@ -29,15 +30,17 @@ impl Progress {
             bar.enable_steady_tick(Duration::from_millis(150));
             bar
         });
-        Self { bar, running: Mutex::default() }
+        Self {
+            bar,
+            running: Mutex::default(),
+        }
     }
 
     pub fn applying(changes: &[Change]) -> Self {
         let progress = Self::new();
-        progress
-            .bar
-            .iter()
-            .for_each(|bar| bar.set_length(changes.iter().filter(|change| change.is_pending()).count() as u64));
+        progress.bar.iter().for_each(|bar| {
+            bar.set_length(changes.iter().filter(|change| change.is_pending()).count() as u64)
+        });
         progress
     }
 
@@ -51,12 +54,17 @@ impl Progress {
     pub fn event(&self, event: Event) {
         let (change, ending) = match event {
             Event::Started(change) => (change, None),
-            Event::Finished(change, took) => (change, Some(format!("done in {:.1} s", took.as_secs_f64()))),
+            Event::Finished(change, took) => {
+                (change, Some(format!("done in {:.1} s", took.as_secs_f64())))
+            }
             Event::Failed(change) => (change, Some("failed".into())),
         };
         let (id, action) = (&change.resource.id, change.action.name());
         let Some((bar, mut running)) = self.bar.as_ref().zip(self.running.lock().ok()) else {
-            return self.note(&format!("{action} {id}: {}", ending.as_deref().unwrap_or("started")));
+            return self.note(&format!(
+                "{action} {id}: {}",
+                ending.as_deref().unwrap_or("started")
+            ));
         };
         if let Some(ending) = ending {
             running.remove(id);
@@ -66,7 +74,14 @@ impl Progress {
             running.insert(id.clone());
         }
         bar.set_prefix(format!("{}/{} ", bar.position(), bar.length().unwrap_or(0)));
-        bar.set_message(running.iter().take(8).cloned().collect::<Vec<_>>().join(", "));
+        bar.set_message(
+            running
+                .iter()
+                .take(8)
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(", "),
+        );
     }
 }
 

@@ -26,27 +26,43 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let (blueprint, _) = plan::design(&args.profile.load()?, None)?;
     clear(&args.out)?;
-    let artifacts = Artifacts::placeholders(&blueprint.profile, &graph::wanted_artifacts(&blueprint)?);
+    let artifacts =
+        Artifacts::placeholders(&blueprint.profile, &graph::wanted_artifacts(&blueprint)?);
     let scripts = provider::scripts(&blueprint.profile, plan::NO_STORE_NAME)?;
-    let inputs =
-        bundle::Inputs { scripts: &scripts, artifacts: &artifacts, public: &PublicAddresses::new(), generation: 1 };
+    let inputs = bundle::Inputs {
+        scripts: &scripts,
+        artifacts: &artifacts,
+        public: &PublicAddresses::new(),
+        generation: 1,
+    };
     for group in &blueprint.groups {
-        let (bundle, folder) = (Bundle::new(&blueprint, group, &inputs)?, args.out.join("machines").join(&group.name));
+        let (bundle, folder) = (
+            Bundle::new(&blueprint, group, &inputs)?,
+            args.out.join("machines").join(&group.name),
+        );
         write(&folder.join("manifest"), bundle.listing.as_str())?;
         write(&folder.join("boot.sh"), &scripts.boot(group)?)?;
         for (path, content) in bundle.files {
             let text = match content {
                 Content::Text(text) => text,
                 Content::Script(text) => text.into(),
-                Content::Pki(item) => format!("# Made when the plan is applied: {}\n", item.description()),
+                Content::Pki(item) => {
+                    format!("# Made when the plan is applied: {}\n", item.description())
+                }
             };
             write(&folder.join(path.trim_start_matches('/')), &text)?;
         }
     }
     for plane in &blueprint.planes {
-        let yaml =
-            serde_saphyr::to_string_multiple(&manifests::of(&blueprint, plane)?).context("cannot encode manifests")?;
-        write(&args.out.join("manifests").join(format!("{}.yaml", plane.name)), &yaml)?;
+        let yaml = serde_saphyr::to_string_multiple(&manifests::of(&blueprint, plane)?)
+            .context("cannot encode manifests")?;
+        write(
+            &args
+                .out
+                .join("manifests")
+                .join(format!("{}.yaml", plane.name)),
+            &yaml,
+        )?;
     }
     print(format!(
         "Wrote {} groups of machines and the manifests of {} partitions to {}.",
@@ -58,15 +74,23 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn clear(folder: &Path) -> Result<()> {
     if folder.join(MARK).exists() {
-        ["machines", "manifests"].iter().try_for_each(|part| home::remove_dir(&folder.join(part)))?;
+        ["machines", "manifests"]
+            .iter()
+            .try_for_each(|part| home::remove_dir(&folder.join(part)))?;
     } else if std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Error::invalid(format!("{} holds files that scaleout did not write", folder.display()))
-            .hint("name a new or empty folder"));
+        return Err(Error::invalid(format!(
+            "{} holds files that scaleout did not write",
+            folder.display()
+        ))
+        .hint("name a new or empty folder"));
     }
     write(&folder.join(MARK), "")
 }
 
 fn write(path: &Path, text: &str) -> Result<()> {
-    let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, text));
+    let written = path
+        .parent()
+        .map_or(Ok(()), std::fs::create_dir_all)
+        .and_then(|()| std::fs::write(path, text));
     written.context(format!("cannot write {}", path.display()))
 }

@@ -39,19 +39,31 @@ struct SavedChange {
 impl SavedPlan {
     pub fn new(planned: &LivePlan, loaded: &Loaded) -> Self {
         // A boot only waits, and what it waits for changes by the second.
-        let pending = planned.plan.changes.iter().filter(|change| change.is_pending() && change.resource.kind != BOOT);
+        let pending = planned
+            .plan
+            .changes
+            .iter()
+            .filter(|change| change.is_pending() && change.resource.kind != BOOT);
         let changes = pending.map(|change| {
             let fields = change.resource.as_live("").fields;
             (
                 change.resource.id.clone(),
-                SavedChange { action: change.action, fields, differences: change.differences.clone() },
+                SavedChange {
+                    action: change.action,
+                    fields,
+                    differences: change.differences.clone(),
+                },
             )
         });
         let here = std::env::current_dir().unwrap_or_default();
         Self {
             format_version: FORMAT_VERSION,
             profile: loaded.profile.clone(),
-            folder: loaded.folder.strip_prefix(here).unwrap_or(&loaded.folder).into(),
+            folder: loaded
+                .folder
+                .strip_prefix(here)
+                .unwrap_or(&loaded.folder)
+                .into(),
             cluster_id: planned.state.id.clone(),
             machines_only: planned.options.machines_only,
             renew_certificates: planned.options.renew_certificates,
@@ -68,34 +80,58 @@ impl SavedPlan {
             .and_then(|source| reqwest::Url::parse(source).ok())
             .is_some_and(|url| url.password().is_some() || url.query().is_some())
         {
-            return Err(Error::invalid("the release's URL may carry a secret, which a saved plan must not hold")
-                .hint("download the release, and name the file"));
+            return Err(Error::invalid(
+                "the release's URL may carry a secret, which a saved plan must not hold",
+            )
+            .hint("download the release, and name the file"));
         }
-        crate::home::write_private(path, serde_json::to_vec_pretty(self).context("cannot encode the plan")?)
+        crate::home::write_private(
+            path,
+            serde_json::to_vec_pretty(self).context("cannot encode the plan")?,
+        )
     }
 
     pub fn read(path: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
-        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
-        read.map_err(|error| Error::invalid(format!("cannot read the plan {}: {error}", path.display())))?;
+        let read =
+            std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
+        read.map_err(|error| {
+            Error::invalid(format!("cannot read the plan {}: {error}", path.display()))
+        })?;
         Self::parse(&bytes, &path.display().to_string())
     }
 
     pub fn parse(bytes: &[u8], place: &str) -> Result<Self> {
-        read_versioned(bytes, place, "save it again with `scaleout plan --out`")
-            .map_err(|error| Error { kind: crate::error::Kind::Invalid, ..error })
+        read_versioned(bytes, place, "save it again with `scaleout plan --out`").map_err(|error| {
+            Error {
+                kind: crate::error::Kind::Invalid,
+                ..error
+            }
+        })
     }
 
     pub fn load(&self) -> Result<(Loaded, Options)> {
         let mut loaded = profile::reload(&self.profile, "the saved plan's profile")?;
         loaded.folder.clone_from(&self.folder);
-        Ok((loaded, Options { machines_only: self.machines_only, renew_certificates: self.renew_certificates }))
+        Ok((
+            loaded,
+            Options {
+                machines_only: self.machines_only,
+                renew_certificates: self.renew_certificates,
+            },
+        ))
     }
 
     pub fn require_same(&self, now: &Self) -> Result<()> {
         let ids: BTreeSet<&String> = self.changes.keys().chain(now.changes.keys()).collect();
-        let action = |plan: &Self, id: &str| plan.changes.get(id).map_or("keep", |change| change.action.name());
-        let differing = ids.into_iter().filter(|id| self.changes.get(*id) != now.changes.get(*id));
+        let action = |plan: &Self, id: &str| {
+            plan.changes
+                .get(id)
+                .map_or("keep", |change| change.action.name())
+        };
+        let differing = ids
+            .into_iter()
+            .filter(|id| self.changes.get(*id) != now.changes.get(*id));
         let mut reasons: Vec<String> = differing
             .map(|id| match (action(self, id), action(now, id)) {
                 (then, now) if then == now => format!("{id}: its {then} has other values now"),
@@ -103,12 +139,17 @@ impl SavedPlan {
             })
             .collect();
         if self.cluster_id != now.cluster_id {
-            reasons.insert(0, "the cluster has been created, removed or made anew since".into());
+            reasons.insert(
+                0,
+                "the cluster has been created, removed or made anew since".into(),
+            );
         }
         if reasons.is_empty() {
             return Ok(());
         }
-        Err(Error::failed(bulleted("the saved plan is stale", reasons.iter().take(15)))
-            .hint("nothing was changed; save and review a new one"))
+        Err(
+            Error::failed(bulleted("the saved plan is stale", reasons.iter().take(15)))
+                .hint("nothing was changed; save and review a new one"),
+        )
     }
 }

@@ -25,10 +25,22 @@ pub async fn run(args: &Args) -> Result<()> {
     let cluster = args.cluster.open().await?;
     let machine = find_running_machine(&cluster, &args.machine).await?;
     let shell = ["bash".to_string(), "--login".into()];
-    let words = if args.command.is_empty() { &shell[..] } else { &args.command };
-    let mut command =
-        on_machine(&cluster, &machine, words, args.command.is_empty() && std::io::stdin().is_terminal()).await?;
-    Err(command.exec()).context(format!("cannot run {}", command.get_program().to_string_lossy()))
+    let words = if args.command.is_empty() {
+        &shell[..]
+    } else {
+        &args.command
+    };
+    let mut command = on_machine(
+        &cluster,
+        &machine,
+        words,
+        args.command.is_empty() && std::io::stdin().is_terminal(),
+    )
+    .await?;
+    Err(command.exec()).context(format!(
+        "cannot run {}",
+        command.get_program().to_string_lossy()
+    ))
 }
 
 /// A command of this computer that runs `words` as root on the machine.
@@ -42,8 +54,9 @@ pub async fn on_machine(
         return Ok(command);
     }
     if cluster.blueprint.profile.ssh.public_keys.is_empty() {
-        return Err(Error::invalid("the cluster has no SSH access")
-            .hint("add your key to ssh.publicKeys and run `scaleout up`; `scaleout logs` needs none"));
+        return Err(Error::invalid("the cluster has no SSH access").hint(
+            "add your key to ssh.publicKeys and run `scaleout up`; `scaleout logs` needs none",
+        ));
     }
     // Addresses are reused between clusters, so host keys are remembered per cluster.
     let folder = kubeconfigs::folder(cluster.blueprint.name(), &cluster.state.id);
@@ -52,13 +65,23 @@ pub async fn on_machine(
         "-o".into(),
         "StrictHostKeyChecking=accept-new".into(),
         "-o".into(),
-        format!("UserKnownHostsFile=\"{}\"", folder.join("known_hosts").display()),
+        format!(
+            "UserKnownHostsFile=\"{}\"",
+            folder.join("known_hosts").display()
+        ),
     ];
     let mut command = Command::new("ssh");
     command.args(&options).args(wants_terminal.then_some("-t"));
-    let unreachable =
-        || Error::failed(format!("{} has no address, or no master runs to reach it through", machine.name));
-    let address = machine.public_address.or(machine.address).ok_or_else(unreachable)?;
+    let unreachable = || {
+        Error::failed(format!(
+            "{} has no address, or no master runs to reach it through",
+            machine.name
+        ))
+    };
+    let address = machine
+        .public_address
+        .or(machine.address)
+        .ok_or_else(unreachable)?;
     // With private masters this computer has a route to every machine.
     if machine.public_address.is_none() && cluster.blueprint.profile.provider.has_public_masters() {
         let view = cluster.fleet.view().await?;
@@ -73,6 +96,8 @@ pub async fn on_machine(
             shell_words::join(&options).replace('%', "%%")
         ));
     }
-    command.arg(format!("{SSH_USER}@{address}")).arg(format!("sudo {}", shell_words::join(words)));
+    command
+        .arg(format!("{SSH_USER}@{address}"))
+        .arg(format!("sudo {}", shell_words::join(words)));
     Ok(command)
 }

@@ -23,10 +23,17 @@ pub async fn run(args: &Args) -> Result<()> {
     let cluster = args.cluster.open().await?;
     let (blueprint, state) = (&cluster.blueprint, &cluster.state);
     let view = cluster.fleet.view().await?;
-    let names = blueprint.tps.iter().map(|tp| &tp.name).chain(blueprint.rps.iter().map(|rp| &rp.name));
+    let names = blueprint
+        .tps
+        .iter()
+        .map(|tp| &tp.name)
+        .chain(blueprint.rps.iter().map(|rp| &rp.name));
     let mut tenants = Vec::new();
     for tenant in &blueprint.profile.tenants {
-        let kubeconfig = kubeconfigs::tenant(&cluster, &tenant.name).await.ok().map(|path| path.display().to_string());
+        let kubeconfig = kubeconfigs::tenant(&cluster, &tenant.name)
+            .await
+            .ok()
+            .map(|path| path.display().to_string());
         tenants.push(
             json!({"name": tenant.name, "partition": blueprint.tenants.owner(&tenant.name), "kubeconfig": kubeconfig}),
         );
@@ -50,14 +57,20 @@ pub async fn run(args: &Args) -> Result<()> {
 }
 
 fn kubeconfig(cluster: &Cluster, name: &str) -> Option<String> {
-    kubeconfigs::partition(cluster, name).ok().map(|path| path.display().to_string())
+    kubeconfigs::partition(cluster, name)
+        .ok()
+        .map(|path| path.display().to_string())
 }
 
 fn partition(cluster: &Cluster, name: &str) -> Value {
     let blueprint = &cluster.blueprint;
-    let replicas = blueprint.plane(name).into_iter().flat_map(|plane| &plane.replicas);
+    let replicas = blueprint
+        .plane(name)
+        .into_iter()
+        .flat_map(|plane| &plane.replicas);
     let masters: Vec<Value> = replicas.map(|(name, address)| json!({"name": name, "address": address, "publicAddress": cluster.provider.public_address(name)})).collect();
-    let mut partition = json!({"name": name, "kubeconfig": kubeconfig(cluster, name), "masters": masters});
+    let mut partition =
+        json!({"name": name, "kubeconfig": kubeconfig(cluster, name), "masters": masters});
     if let Some(tp) = blueprint.tp(name) {
         let declared = blueprint.tenants_on(name).next();
         partition["serviceCidr"] = json!(tp.service_cidr);
@@ -74,7 +87,10 @@ fn partition(cluster: &Cluster, name: &str) -> Value {
 
 fn machine(cluster: &Cluster, view: &View, machine: &Machine) -> Value {
     let group = cluster.blueprint.group(&machine.group);
-    let applied = view.reports.get(&machine.name).map_or("", |report| &report.applied);
+    let applied = view
+        .reports
+        .get(&machine.name)
+        .map_or("", |report| &report.applied);
     json!({
         "name": machine.name,
         "role": group.map(|group| group.role.name()),
@@ -102,7 +118,9 @@ fn text(cluster: &Cluster, status: &Value) -> String {
     }
     let mut machines = vec![row([&"MACHINE", &"ADDRESS", &"PUBLIC", &"CONDITION"])];
     machines.extend(status.items("/machines").iter().map(|machine| {
-        ["/name", "/address", "/publicAddress", "/condition"].map(|key| machine.text(key).into()).into()
+        ["/name", "/address", "/publicAddress", "/condition"]
+            .map(|key| machine.text(key).into())
+            .into()
     }));
     let mut kubeconfigs = vec![row([&"FOR", &"KUBECONFIG"])];
     let holders = status
@@ -116,5 +134,9 @@ fn text(cluster: &Cluster, status: &Value) -> String {
             .filter(|holder| !holder.is_null())
             .map(|holder| row([&holder.text("/name"), &holder.text("/kubeconfig")])),
     );
-    format!("{text}\n{}\n{}", table("", &machines), table("", &kubeconfigs))
+    format!(
+        "{text}\n{}\n{}",
+        table("", &machines),
+        table("", &kubeconfigs)
+    )
 }

@@ -17,7 +17,8 @@ pub const INTERRUPTED: &str = "interrupted";
 
 /// Reads the value of a `--timeout`.
 pub fn seconds(text: &str) -> Result<Duration, std::num::ParseIntError> {
-    text.parse::<u32>().map(|seconds| Duration::from_secs(seconds.into()))
+    text.parse::<u32>()
+        .map(|seconds| Duration::from_secs(seconds.into()))
 }
 
 #[derive(clap::Args)]
@@ -35,11 +36,17 @@ pub struct ProfileArgs {
 
 impl ProfileArgs {
     pub fn overrides(&self) -> Overrides {
-        Overrides { name: self.name.clone(), release: self.release.clone() }
+        Overrides {
+            name: self.name.clone(),
+            release: self.release.clone(),
+        }
     }
 
     pub fn load(&self) -> Result<Loaded> {
-        profile::load(self.file.as_deref().unwrap_or(DEFAULT_PROFILE.as_ref()), &self.overrides())
+        profile::load(
+            self.file.as_deref().unwrap_or(DEFAULT_PROFILE.as_ref()),
+            &self.overrides(),
+        )
     }
 }
 
@@ -81,11 +88,15 @@ impl ClusterArgs {
                 .map(|()| value.clone())
                 .map_err(|why| Error::invalid(format!("--{flag} {value:?} {why}")))
         };
-        let name = self.name.as_ref().map(|_| checked("name", "cluster-name", &self.name)).transpose()?;
-        let file = self
-            .file
-            .clone()
-            .or_else(|| Some(PathBuf::from(DEFAULT_PROFILE)).filter(|file| self.provider.is_none() && file.exists()));
+        let name = self
+            .name
+            .as_ref()
+            .map(|_| checked("name", "cluster-name", &self.name))
+            .transpose()?;
+        let file = self.file.clone().or_else(|| {
+            Some(PathBuf::from(DEFAULT_PROFILE))
+                .filter(|file| self.provider.is_none() && file.exists())
+        });
         if let Some(file) = file {
             // Other faults of the profile must not stand between a user and a running cluster.
             let loaded = profile::load(&file, &Overrides::default())?;
@@ -103,7 +114,10 @@ impl ClusterArgs {
                 })
             }
             ProviderName::Aws => {
-                choice.aws = Some(Aws { zone: checked("zone", "aws-zone", &self.zone)?, ..Aws::default() })
+                choice.aws = Some(Aws {
+                    zone: checked("zone", "aws-zone", &self.zone)?,
+                    ..Aws::default()
+                })
             }
         }
         Ok((choice, name))
@@ -112,11 +126,16 @@ impl ClusterArgs {
     pub async fn connect(&self, timeout: Option<Duration>) -> Result<(Arc<dyn Provider>, String)> {
         let (choice, name) = self.place()?;
         let unnamed = || {
-            Error::invalid(format!("no cluster is named, and there is no {DEFAULT_PROFILE} here"))
-                .hint("pass -f PROFILE or --name NAME; `scaleout list` shows the names")
+            Error::invalid(format!(
+                "no cluster is named, and there is no {DEFAULT_PROFILE} here"
+            ))
+            .hint("pass -f PROFILE or --name NAME; `scaleout list` shows the names")
         };
         let name = name.ok_or_else(unnamed)?;
-        Ok((provider::connect(&choice, &name, timeout).await?.into(), name))
+        Ok((
+            provider::connect(&choice, &name, timeout).await?.into(),
+            name,
+        ))
     }
 
     pub async fn open(&self) -> Result<Cluster> {
@@ -133,10 +152,23 @@ pub async fn find_machine(cluster: &Cluster, name: &str) -> Result<Machine> {
         .machines
         .iter()
         .find(|machine| machine.name == name)
-        .or_else(|| view.machines.iter().find(|machine| machine.name.strip_prefix(&prefix) == Some(name)));
+        .or_else(|| {
+            view.machines
+                .iter()
+                .find(|machine| machine.name.strip_prefix(&prefix) == Some(name))
+        });
     found.cloned().ok_or_else(|| {
-        let known: Vec<&str> = view.machines.iter().take(20).map(|machine| machine.name.as_str()).collect();
-        Error::invalid(format!("{} has no machine {name:?}", cluster.blueprint.name())).hint(suggest(name, &known))
+        let known: Vec<&str> = view
+            .machines
+            .iter()
+            .take(20)
+            .map(|machine| machine.name.as_str())
+            .collect();
+        Error::invalid(format!(
+            "{} has no machine {name:?}",
+            cluster.blueprint.name()
+        ))
+        .hint(suggest(name, &known))
     })
 }
 
@@ -153,17 +185,25 @@ pub async fn find_running_machine(cluster: &Cluster, name: &str) -> Result<Machi
 /// Ends `work` on Ctrl-C or SIGTERM, so that the caller can still clean up.
 pub async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let listen = |kind| signal(kind).context("cannot listen for signals");
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::terminate())?,
+    );
     tokio::select! {
         outcome = Box::pin(work) => return outcome,
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
     }
-    Err(Error::failed(INTERRUPTED).hint("nothing is lost; the same command takes up where this one stopped"))
+    Err(Error::failed(INTERRUPTED)
+        .hint("nothing is lost; the same command takes up where this one stopped"))
 }
 
 /// Holds the cluster's lock around `work`, however that ends.
-pub async fn locked<T>(store: &Store, command: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+pub async fn locked<T>(
+    store: &Store,
+    command: &str,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
     let lock = Lock::acquire(store, command).await?;
     let outcome = interruptible(work).await;
     let released = lock.release().await;

@@ -10,8 +10,15 @@ use crate::testing::assert_page_is_current;
 fn the_command_reference_is_current() {
     let mut page = String::new();
     for command in Cli::command().get_subcommands() {
-        page += &format!("\n## {}\n\n{}.\n", command.get_name(), command.get_about().unwrap());
-        let arguments: Vec<_> = command.get_arguments().filter(|argument| !argument.is_hide_set()).collect();
+        page += &format!(
+            "\n## {}\n\n{}.\n",
+            command.get_name(),
+            command.get_about().unwrap()
+        );
+        let arguments: Vec<_> = command
+            .get_arguments()
+            .filter(|argument| !argument.is_hide_set())
+            .collect();
         let has = |id: &str| arguments.iter().any(|argument| argument.get_id() == id);
         let shared: &[&str] = match (has("zone"), has("release")) {
             (true, _) => &["file", "name", "provider", "project", "zone"],
@@ -19,19 +26,34 @@ fn the_command_reference_is_current() {
             _ => &[],
         };
         if !shared.is_empty() {
-            page += if has("zone") { "Takes the cluster flags.\n" } else { "Takes the profile flags.\n" };
+            page += if has("zone") {
+                "Takes the cluster flags.\n"
+            } else {
+                "Takes the profile flags.\n"
+            };
         }
         let mut rows = String::new();
-        for argument in arguments.iter().filter(|argument| !shared.contains(&argument.get_id().as_str())) {
-            let choices: Vec<String> =
-                argument.get_possible_values().iter().map(|value| value.get_name().to_string()).collect();
+        for argument in arguments
+            .iter()
+            .filter(|argument| !shared.contains(&argument.get_id().as_str()))
+        {
+            let choices: Vec<String> = argument
+                .get_possible_values()
+                .iter()
+                .map(|value| value.get_name().to_string())
+                .collect();
             let name = argument
                 .get_value_names()
-                .map_or(argument.get_id().as_str().to_uppercase(), |names| names[0].to_string());
-            let value = argument
-                .get_action()
-                .takes_values()
-                .then(|| if choices.is_empty() { name } else { choices.join("\\|") });
+                .map_or(argument.get_id().as_str().to_uppercase(), |names| {
+                    names[0].to_string()
+                });
+            let value = argument.get_action().takes_values().then(|| {
+                if choices.is_empty() {
+                    name
+                } else {
+                    choices.join("\\|")
+                }
+            });
             let words = [
                 argument.get_short().map(|short| format!("-{short},")),
                 argument.get_long().map(|long| format!("--{long}")),
@@ -58,8 +80,14 @@ fn the_command_reference_is_current() {
 
 fn describe(path: &str, schema: &Value, page: &mut String) {
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-        let (path, meaning) = (format!("{path}{name}"), field["description"].as_str().unwrap().replace('\n', " "));
-        let kind = field["type"].as_str().or(field["type"][0].as_str()).unwrap();
+        let (path, meaning) = (
+            format!("{path}{name}"),
+            field["description"].as_str().unwrap().replace('\n', " "),
+        );
+        let kind = field["type"]
+            .as_str()
+            .or(field["type"][0].as_str())
+            .unwrap();
         let choices: Vec<String> = field["enum"]
             .as_array()
             .into_iter()
@@ -79,7 +107,11 @@ fn describe(path: &str, schema: &Value, page: &mut String) {
         if path.starts_with("components.") && name != "apiServer" || meaning.starts_with("As ") {
             continue;
         }
-        for (step, inner) in [(".", field), ("[].", &field["items"]), (".NAME.", &field["additionalProperties"])] {
+        for (step, inner) in [
+            (".", field),
+            ("[].", &field["items"]),
+            (".NAME.", &field["additionalProperties"]),
+        ] {
             describe(&format!("{path}{step}"), inner, page);
         }
     }

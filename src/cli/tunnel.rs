@@ -20,9 +20,13 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<()> {
     let cluster = args.cluster.open().await?;
-    let proxy = cluster.blueprint.proxy().filter(|_| cluster.blueprint.profile.monitoring.prometheus);
+    let proxy = cluster
+        .blueprint
+        .proxy()
+        .filter(|_| cluster.blueprint.profile.monitoring.prometheus);
     let proxy = proxy.ok_or_else(|| {
-        Error::invalid("the cluster runs no Prometheus").hint("set monitoring.prometheus: true and run `scaleout up`")
+        Error::invalid("the cluster runs no Prometheus")
+            .hint("set monitoring.prometheus: true and run `scaleout up`")
     })?;
     let machine = find_running_machine(&cluster, &proxy.name).await?;
     let relay = ["busybox", "nc", "127.0.0.1", &PROMETHEUS_PORT.to_string()].map(String::from);
@@ -32,14 +36,23 @@ pub async fn run(args: &Args) -> Result<()> {
         .await
         .context(&listening)
         .map_err(|error| error.hint("choose another with --port"))?;
-    print(format!("http://{}", listener.local_addr().context(&listening)?))?;
+    print(format!(
+        "http://{}",
+        listener.local_addr().context(&listening)?
+    ))?;
     tell("Prometheus is there until you press Ctrl-C.");
     loop {
-        let connection =
-            listener.accept().await.and_then(|(connection, _)| connection.into_std()).context(&listening)?;
+        let connection = listener
+            .accept()
+            .await
+            .and_then(|(connection, _)| connection.into_std())
+            .context(&listening)?;
         connection.set_nonblocking(false).context(&listening)?;
-        let mut command = tokio::process::Command::from(on_machine(&cluster, &machine, &relay, false).await?);
-        command.stdin(OwnedFd::from(connection.try_clone().context(&listening)?)).stdout(OwnedFd::from(connection));
+        let mut command =
+            tokio::process::Command::from(on_machine(&cluster, &machine, &relay, false).await?);
+        command
+            .stdin(OwnedFd::from(connection.try_clone().context(&listening)?))
+            .stdout(OwnedFd::from(connection));
         let mut child = command.spawn().context("cannot reach the proxy machine")?;
         tokio::spawn(async move { child.wait().await });
     }

@@ -18,8 +18,12 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<()> {
     let (provider, name) = args.cluster.connect(None).await?;
-    let store = retry(|| provider.open_store()).await?.ok_or_else(|| not_found(&*provider, &name))?;
-    let Some(holder) = Lock::holder(&store).await? else { return print(format!("{name} is not locked.")) };
+    let store = retry(|| provider.open_store())
+        .await?
+        .ok_or_else(|| not_found(&*provider, &name))?;
+    let Some(holder) = Lock::holder(&store).await? else {
+        return print(format!("{name} is not locked."));
+    };
     tell(format!("{name} is locked by {holder}."));
     confirm("Is that run dead?", args.yes).await?;
     store.delete(LOCK_KEY).await?;

@@ -62,30 +62,50 @@ pub async fn run(args: &Args) -> Result<()> {
         None => (args.profile.load()?, args.scope.options()),
     };
     let (provider, store) = plan::connect(&loaded, !args.dry_run, args.timeout).await?;
-    let up = Up { args, loaded, options, saved, provider };
+    let up = Up {
+        args,
+        loaded,
+        options,
+        saved,
+        provider,
+    };
     if args.dry_run {
-        let format = if args.output.format == Format::Json { plan::Format::Json } else { plan::Format::Text };
+        let format = if args.output.format == Format::Json {
+            plan::Format::Json
+        } else {
+            plan::Format::Text
+        };
         return plan::show(&up.plan(store.as_ref()).await?.plan, format);
     }
     output::require_consent_possible(args.yes)?;
     let cluster = match &store {
         Some(store) => {
-            locked(store, "scaleout up", async { up.apply(store, &up.approved_plan(Some(store)).await?).await }).await?
+            locked(store, "scaleout up", async {
+                up.apply(store, &up.approved_plan(Some(store)).await?).await
+            })
+            .await?
         }
         None => up.create().await?,
     };
     if options.machines_only {
         let name = cluster.blueprint.name();
-        return args.output.show(json!({"name": name, "verified": false}), || {
-            format!("The machines of {name} exist. It is NOT verified: `scaleout up` finishes it.")
-        });
+        return args
+            .output
+            .show(json!({"name": name, "verified": false}), || {
+                format!(
+                    "The machines of {name} exist. It is NOT verified: `scaleout up` finishes it."
+                )
+            });
     }
     for plane in &cluster.blueprint.planes {
         kubeconfigs::partition(&cluster, &plane.name)?;
     }
     interruptible(verify::report(
         &cluster,
-        crate::verify::Options { patience: up.limit(&cluster), read_only: false },
+        crate::verify::Options {
+            patience: up.limit(&cluster),
+            read_only: false,
+        },
         &args.output,
     ))
     .await?;
@@ -100,12 +120,16 @@ pub async fn run(args: &Args) -> Result<()> {
 
 impl Up<'_> {
     fn limit(&self, cluster: &Cluster) -> Duration {
-        self.args.timeout.unwrap_or_else(|| provider::boot_timeout(&cluster.blueprint.profile))
+        self.args
+            .timeout
+            .unwrap_or_else(|| provider::boot_timeout(&cluster.blueprint.profile))
     }
 
     async fn plan(&self, store: Option<&Store>) -> Result<LivePlan> {
         let planned = plan::against_live(&self.loaded, &self.provider, store, self.options).await?;
-        self.saved.iter().try_for_each(|saved| saved.require_same(&SavedPlan::new(&planned, &self.loaded)))?;
+        self.saved
+            .iter()
+            .try_for_each(|saved| saved.require_same(&SavedPlan::new(&planned, &self.loaded)))?;
         Ok(planned)
     }
 
@@ -118,23 +142,33 @@ impl Up<'_> {
         }
         tell(Review::new(&planned.plan)?.text());
         let mut problems = retry(|| self.provider.preflight(blueprint, changes)).await?;
-        if !blueprint.profile.provider.is_local() && blueprint.profile.network.allowed_cidrs.is_empty() {
+        if !blueprint.profile.provider.is_local()
+            && blueprint.profile.network.allowed_cidrs.is_empty()
+        {
             problems.push(
                 "network.allowedCidrs is empty; list the ranges that may reach the cluster, this computer's among them"
                     .into(),
             );
         }
         if !problems.is_empty() {
-            return Err(Error::failed(bulleted("nothing was changed, because", problems)));
+            return Err(Error::failed(bulleted(
+                "nothing was changed, because",
+                problems,
+            )));
         }
         for warning in self.provider.warnings(changes).await {
             tell(format!("warning: {warning}"));
         }
-        let losing: Vec<&str> =
-            changes.iter().filter(|change| change.loses_data()).map(|change| change.resource.id.as_str()).collect();
+        let losing: Vec<&str> = changes
+            .iter()
+            .filter(|change| change.loses_data())
+            .map(|change| change.resource.id.as_str())
+            .collect();
         if !losing.is_empty() && !self.args.allow_data_loss {
-            return Err(Error::failed(bulleted("this change loses the data on", losing))
-                .hint("nothing was changed; pass --allow-data-loss if that is meant"));
+            return Err(
+                Error::failed(bulleted("this change loses the data on", losing))
+                    .hint("nothing was changed; pass --allow-data-loss if that is meant"),
+            );
         }
         confirm("Apply this plan?", self.args.yes).await?;
         Ok(planned)
@@ -160,12 +194,18 @@ impl Up<'_> {
         let mut cluster = planned.cluster(&self.provider, store);
         let progress = Progress::applying(&planned.plan.changes);
         let limit = self.limit(&cluster);
-        let outcome =
-            steps::apply(&mut cluster, planned, limit, &|text| progress.note(text), &|event| progress.event(event))
-                .await;
+        let outcome = steps::apply(
+            &mut cluster,
+            planned,
+            limit,
+            &|text| progress.note(text),
+            &|event| progress.event(event),
+        )
+        .await;
         let resumable = "what was made is kept; `scaleout up` takes up from here, and `scaleout down` removes it";
-        outcome
-            .map(|()| cluster)
-            .map_err(|error| Error { hint: error.hint.clone().or(Some(resumable.into())), ..error })
+        outcome.map(|()| cluster).map_err(|error| Error {
+            hint: error.hint.clone().or(Some(resumable.into())),
+            ..error
+        })
     }
 }

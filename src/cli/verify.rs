@@ -25,7 +25,10 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args) -> Result<()> {
-    let options = Options { patience: Duration::from_secs(args.timeout.into()), read_only: args.read_only };
+    let options = Options {
+        patience: Duration::from_secs(args.timeout.into()),
+        read_only: args.read_only,
+    };
     report(&args.cluster.open().await?, options, &args.output).await
 }
 
@@ -33,25 +36,32 @@ pub async fn report(cluster: &Cluster, options: Options, output: &Output) -> Res
     let progress = Progress::new();
     let verdict = verify::verify(cluster, options, &|text| progress.note(text)).await?;
     drop(progress);
-    output.show(serde_json::to_value(&verdict).context("cannot encode the result")?, || {
-        text(&cluster.blueprint, &verdict)
-    })?;
+    output.show(
+        serde_json::to_value(&verdict).context("cannot encode the result")?,
+        || text(&cluster.blueprint, &verdict),
+    )?;
     match verdict.findings.first() {
         None => Ok(()),
-        Some(finding) => {
-            Err(Error::unverified(format!("{} does not work: {}", cluster.blueprint.name(), finding.summary))
-                .hint(format!("next: {}", finding.next)))
-        }
+        Some(finding) => Err(Error::unverified(format!(
+            "{} does not work: {}",
+            cluster.blueprint.name(),
+            finding.summary
+        ))
+        .hint(format!("next: {}", finding.next))),
     }
 }
 
 fn count<'a>(checks: impl IntoIterator<Item = &'a Check>, status: Status) -> usize {
-    checks.into_iter().filter(|check| check.status == status).count()
+    checks
+        .into_iter()
+        .filter(|check| check.status == status)
+        .count()
 }
 
 pub fn text(blueprint: &Blueprint, verdict: &Verdict) -> String {
-    let mut text =
-        table("", &summary(&verdict.checks)) + "\nProbe pods\n" + &table("  ", &matrix(blueprint, &verdict.checks));
+    let mut text = table("", &summary(&verdict.checks))
+        + "\nProbe pods\n"
+        + &table("  ", &matrix(blueprint, &verdict.checks));
     if !verdict.restarts.is_empty() {
         let rows: Vec<_> = verdict
             .restarts
@@ -65,7 +75,10 @@ pub fn text(blueprint: &Blueprint, verdict: &Verdict) -> String {
     let [passed, failed, skipped] =
         [Status::Pass, Status::Fail, Status::Skip].map(|status| count(&verdict.checks, status));
     let outcome = outcome(verdict);
-    format!("{text}\n{} {outcome}: {passed} checks passed, {failed} failed, {skipped} skipped.", blueprint.name())
+    format!(
+        "{text}\n{} {outcome}: {passed} checks passed, {failed} failed, {skipped} skipped.",
+        blueprint.name()
+    )
 }
 
 fn outcome(verdict: &Verdict) -> String {
@@ -75,7 +88,12 @@ fn outcome(verdict: &Verdict) -> String {
     if verdict.pods_proved {
         return "is verified".into();
     }
-    let skipped = |skip| verdict.checks.iter().filter(move |check| check.skip == Some(skip));
+    let skipped = |skip| {
+        verdict
+            .checks
+            .iter()
+            .filter(move |check| check.skip == Some(skip))
+    };
     let why = match skipped(Skip::ReadOnly).next() {
         Some(_) => "--read-only runs none".into(),
         None => format!("no real node serves {}", places(skipped(Skip::NoRealNode))),
@@ -90,23 +108,42 @@ fn places<'a>(checks: impl IntoIterator<Item = &'a Check>) -> String {
             partitions.push(&check.partition);
         }
     }
-    if partitions.len() > 6 { format!("{} partitions", partitions.len()) } else { partitions.join(" ") }
+    if partitions.len() > 6 {
+        format!("{} partitions", partitions.len())
+    } else {
+        partitions.join(" ")
+    }
 }
 
 /// One line per check and status, however many partitions there are.
 fn summary(checks: &[Check]) -> Vec<Vec<String>> {
     let mut ids: Vec<&str> = Vec::new();
-    checks.iter().for_each(|check| ids.extend((!ids.contains(&check.id)).then_some(check.id)));
+    checks
+        .iter()
+        .for_each(|check| ids.extend((!ids.contains(&check.id)).then_some(check.id)));
     let mut rows = Vec::new();
     for id in ids {
-        for (status, word) in [(Status::Pass, "ok"), (Status::Fail, "FAIL"), (Status::Skip, "skip")] {
-            let alike: Vec<&Check> = checks.iter().filter(|check| check.id == id && check.status == status).collect();
-            let Some(first) = alike.first().filter(|first| status != Status::Pass || !first.id.starts_with("probe-"))
+        for (status, word) in [
+            (Status::Pass, "ok"),
+            (Status::Fail, "FAIL"),
+            (Status::Skip, "skip"),
+        ] {
+            let alike: Vec<&Check> = checks
+                .iter()
+                .filter(|check| check.id == id && check.status == status)
+                .collect();
+            let Some(first) = alike
+                .first()
+                .filter(|first| status != Status::Pass || !first.id.starts_with("probe-"))
             else {
                 continue;
             };
             let places = places(alike.iter().copied());
-            let detail = if status == Status::Skip { format!("{places}: {}", first.detail) } else { places };
+            let detail = if status == Status::Skip {
+                format!("{places}: {}", first.detail)
+            } else {
+                places
+            };
             rows.push(row([&word, &id, &detail]));
         }
     }
@@ -114,21 +151,42 @@ fn summary(checks: &[Check]) -> Vec<Vec<String>> {
 }
 
 fn matrix(blueprint: &Blueprint, checks: &[Check]) -> Vec<Vec<String>> {
-    let mut rows = vec![[String::new()].into_iter().chain(blueprint.rps.iter().map(|rp| rp.name.clone())).collect()];
+    let mut rows = vec![
+        [String::new()]
+            .into_iter()
+            .chain(blueprint.rps.iter().map(|rp| rp.name.clone()))
+            .collect(),
+    ];
     for tp in &blueprint.tps {
-        let counts = |check: &&Check| check.id != "tenant-pod" && check.skip != Some(Skip::NotApplicable);
-        let own: Vec<&Check> = checks.iter().filter(|check| check.partition == tp.name).filter(counts).collect();
+        let counts =
+            |check: &&Check| check.id != "tenant-pod" && check.skip != Some(Skip::NotApplicable);
+        let own: Vec<&Check> = checks
+            .iter()
+            .filter(|check| check.partition == tp.name)
+            .filter(counts)
+            .collect();
         let cell = |rp: &str| {
-            let pair: Vec<&Check> =
-                own.iter().copied().filter(|check| check.resource_partition.as_deref() == Some(rp)).collect();
-            match (pair.iter().find(|check| check.failed()), count(pair.iter().copied(), Status::Pass)) {
+            let pair: Vec<&Check> = own
+                .iter()
+                .copied()
+                .filter(|check| check.resource_partition.as_deref() == Some(rp))
+                .collect();
+            match (
+                pair.iter().find(|check| check.failed()),
+                count(pair.iter().copied(), Status::Pass),
+            ) {
                 (Some(failed), _) => format!("FAIL {}", failed.id.trim_start_matches("probe-")),
                 _ if pair.is_empty() => "-".into(),
                 (None, 0) => "skip".into(),
                 (None, passed) => format!("ok {passed}/{}", pair.len()),
             }
         };
-        rows.push([tp.name.clone()].into_iter().chain(blueprint.rps.iter().map(|rp| cell(&rp.name))).collect());
+        rows.push(
+            [tp.name.clone()]
+                .into_iter()
+                .chain(blueprint.rps.iter().map(|rp| cell(&rp.name)))
+                .collect(),
+        );
     }
     rows
 }
@@ -136,7 +194,12 @@ fn matrix(blueprint: &Blueprint, checks: &[Check]) -> Vec<Vec<String>> {
 fn finding(finding: &Finding) -> String {
     let some = |label: &str, lines: &[String], most: usize| {
         let more = (lines.len() > most).then(|| format!("and {} more", lines.len() - most));
-        lines.iter().take(most).chain(&more).map(|line| format!("  {label}{line}\n")).collect::<String>()
+        lines
+            .iter()
+            .take(most)
+            .chain(&more)
+            .map(|line| format!("  {label}{line}\n"))
+            .collect::<String>()
     };
     let evidence = &finding.evidence[finding.evidence.len().saturating_sub(6)..];
     format!(

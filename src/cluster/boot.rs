@@ -28,9 +28,20 @@ struct Boot<'a> {
     fewest_restarts: HashMap<(String, String), u32>,
 }
 
-pub async fn wait(cluster: &Cluster, group: &Group, fingerprint: &str, limit: Duration, note: Note<'_>) -> Result<()> {
+pub async fn wait(
+    cluster: &Cluster,
+    group: &Group,
+    fingerprint: &str,
+    limit: Duration,
+    note: Note<'_>,
+) -> Result<()> {
     let started = Instant::now();
-    let mut boot = Boot { cluster, group, fingerprint, fewest_restarts: HashMap::new() };
+    let mut boot = Boot {
+        cluster,
+        group,
+        fingerprint,
+        fewest_restarts: HashMap::new(),
+    };
     let mut repair: Option<PendingRequest> = None;
     let mut last_status = String::new();
     cluster.fleet.refresh().await;
@@ -42,20 +53,30 @@ pub async fn wait(cluster: &Cluster, group: &Group, fingerprint: &str, limit: Du
         } else if boot.needs_repair(&view) {
             repair = Some(PendingRequest::send(cluster, group, Verb::Repair, None).await?);
         }
-        let waiting =
-            view.machines_of(&group.name).find_map(|machine| Some((machine, view.obstacle(machine, fingerprint)?)));
+        let waiting = view
+            .machines_of(&group.name)
+            .find_map(|machine| Some((machine, view.obstacle(machine, fingerprint)?)));
         let existing = view.machines_of(&group.name).count();
         let is_late = started.elapsed() > limit;
         let status = match waiting {
             Some((machine, obstacle)) if is_late => {
                 return Err(boot
-                    .timeout(&view, machine, &format!("not up after {} s: {obstacle}", limit.as_secs()))
+                    .timeout(
+                        &view,
+                        machine,
+                        &format!("not up after {} s: {obstacle}", limit.as_secs()),
+                    )
                     .await);
             }
             Some((machine, obstacle)) => {
                 // A health endpoint's words change from moment to moment.
-                let steady = obstacle.split(": ").next().unwrap_or_default().replace("is not healthy", "is starting");
-                let is_silent = !view.reports.contains_key(&machine.name) && started.elapsed() > LONG_SILENCE;
+                let steady = obstacle
+                    .split(": ")
+                    .next()
+                    .unwrap_or_default()
+                    .replace("is not healthy", "is starting");
+                let is_silent =
+                    !view.reports.contains_key(&machine.name) && started.elapsed() > LONG_SILENCE;
                 match cluster.provider.silence_hint() {
                     Some(hint) if is_silent => format!("{}: {steady}; {hint}", machine.name),
                     _ => format!("{}: {steady}", machine.name),
@@ -63,25 +84,38 @@ pub async fn wait(cluster: &Cluster, group: &Group, fingerprint: &str, limit: Du
             }
             None if existing >= group.count as usize => return Ok(()),
             None if is_late => {
-                let what = format!("not up after {} s: {existing} of {} machines exist", limit.as_secs(), group.count);
+                let what = format!(
+                    "not up after {} s: {existing} of {} machines exist",
+                    limit.as_secs(),
+                    group.count
+                );
                 return Err(boot.failure(&group.name, &what, &[]));
             }
-            None => format!("{}: {existing} of {} machines exist", group.name, group.count),
+            None => format!(
+                "{}: {existing} of {} machines exist",
+                group.name, group.count
+            ),
         };
         if status != last_status {
             note(&status);
             last_status = status;
         }
-        tokio::time::sleep((started.elapsed() / 100).clamp(Duration::from_millis(300), Duration::from_secs(2))).await;
+        tokio::time::sleep(
+            (started.elapsed() / 100).clamp(Duration::from_millis(300), Duration::from_secs(2)),
+        )
+        .await;
     }
 }
 
 impl Boot<'_> {
     fn needs_repair(&self, view: &View) -> bool {
-        let mut reports = view.machines_of(&self.group.name).filter_map(|machine| view.reports.get(&machine.name));
+        let mut reports = view
+            .machines_of(&self.group.name)
+            .filter_map(|machine| view.reports.get(&machine.name));
         reports.any(|report| {
             let is_damaged = !report.damaged.is_empty() || !report.faults.is_empty();
-            report.applied == self.fingerprint && (is_damaged || report.units.iter().any(|unit| unit.is_dead()))
+            report.applied == self.fingerprint
+                && (is_damaged || report.units.iter().any(|unit| unit.is_dead()))
         })
     }
 
@@ -113,10 +147,16 @@ impl Boot<'_> {
             return Ok(());
         }
         for unit in &report.units {
-            let fewest = self.fewest_restarts.entry((machine.into(), unit.name.clone())).or_insert(unit.restarts);
+            let fewest = self
+                .fewest_restarts
+                .entry((machine.into(), unit.name.clone()))
+                .or_insert(unit.restarts);
             *fewest = unit.restarts.min(*fewest);
             if unit.restarts - *fewest >= MAX_RESTARTS && unit.is_crashing() {
-                let what = format!("failed at the stage \"starting units\": {}", unit.condition());
+                let what = format!(
+                    "failed at the stage \"starting units\": {}",
+                    unit.condition()
+                );
                 return Err(self.failure(machine, &what, report.log(&unit.name)));
             }
         }
@@ -137,9 +177,14 @@ impl Boot<'_> {
     /// For a machine that cannot speak for itself.
     async fn failure_with_console(&self, machine: &Machine, what: &str) -> Error {
         let what = match self.cluster.provider.console(machine).await {
-            Ok(console) if console.trim().is_empty() => format!("{what}. Its serial console is empty"),
+            Ok(console) if console.trim().is_empty() => {
+                format!("{what}. Its serial console is empty")
+            }
             Ok(console) => {
-                format!("{what}. Its serial console ends with:\n    {}", console_tail(&console).replace('\n', "\n    "))
+                format!(
+                    "{what}. Its serial console ends with:\n    {}",
+                    console_tail(&console).replace('\n', "\n    ")
+                )
             }
             Err(error) => format!("{what}. Its serial console cannot be read: {error}"),
         };
@@ -148,7 +193,11 @@ impl Boot<'_> {
 
     fn failure(&self, machine: &str, what: &str, log: &[String]) -> Error {
         let partition = &self.group.partition;
-        let place = if partition.is_empty() { String::new() } else { format!("partition {partition}, ") };
+        let place = if partition.is_empty() {
+            String::new()
+        } else {
+            format!("partition {partition}, ")
+        };
         let lines: String = log.iter().map(|line| format!("\n    {line}")).collect();
         Error::failed(format!("{place}machine {machine}: {what}{lines}")).hint(format!(
             "the machines are kept. Read `scaleout logs {machine}`, fix the cause and run `scaleout up` again, or `scaleout down`"

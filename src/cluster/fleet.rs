@@ -38,13 +38,27 @@ struct Cache {
 struct Reports(HashMap<String, (ObjectMeta, Report)>);
 
 impl Reports {
-    async fn read(&mut self, store: &Store, mut listed: Vec<ObjectMeta>) -> Result<BTreeMap<String, Report>> {
+    async fn read(
+        &mut self,
+        store: &Store,
+        mut listed: Vec<ObjectMeta>,
+    ) -> Result<BTreeMap<String, Report>> {
         let name_of = |meta: &ObjectMeta| meta.location.filename().unwrap_or_default().to_string();
         listed.retain(|meta| meta.size <= MAX_REPORT_BYTES && !name_of(meta).contains('.'));
-        let is_changed = |meta: &&ObjectMeta| self.0.get(&name_of(meta)).is_none_or(|(known, _)| known != *meta);
+        let is_changed = |meta: &&ObjectMeta| {
+            self.0
+                .get(&name_of(meta))
+                .is_none_or(|(known, _)| known != *meta)
+        };
         let changed: Vec<ObjectMeta> = listed.iter().filter(is_changed).cloned().collect();
-        let read = |meta: ObjectMeta| async move { Ok::<_, Error>((store.read(meta.location.as_ref()).await?, meta)) };
-        let fresh: Vec<_> = futures::stream::iter(changed).map(read).buffer_unordered(32).try_collect().await?;
+        let read = |meta: ObjectMeta| async move {
+            Ok::<_, Error>((store.read(meta.location.as_ref()).await?, meta))
+        };
+        let fresh: Vec<_> = futures::stream::iter(changed)
+            .map(read)
+            .buffer_unordered(32)
+            .try_collect()
+            .await?;
         for (stored, meta) in fresh {
             let Some(stored) = stored else {
                 self.0.remove(&name_of(&meta));
@@ -55,7 +69,11 @@ impl Reports {
             let report = Report::parse(&String::from_utf8_lossy(&stored.content), stored_at);
             self.0.insert(name_of(&meta), (meta, report));
         }
-        Ok(listed.iter().map(name_of).filter_map(|name| Some((name.clone(), self.0.get(&name)?.1.clone()))).collect())
+        Ok(listed
+            .iter()
+            .map(name_of)
+            .filter_map(|name| Some((name.clone(), self.0.get(&name)?.1.clone())))
+            .collect())
     }
 }
 
@@ -70,7 +88,9 @@ pub struct View {
 
 impl View {
     pub fn machines_of<'a>(&'a self, group: &'a str) -> impl Iterator<Item = &'a Machine> {
-        self.machines.iter().filter(move |machine| machine.group == group)
+        self.machines
+            .iter()
+            .filter(move |machine| machine.group == group)
     }
 
     /// What keeps a machine from running this bundle; None when nothing does.
@@ -78,9 +98,10 @@ impl View {
         match self.reports.get(&machine.name) {
             _ if !machine.running => Some("is not running".into()),
             None => Some("has not reported yet".into()),
-            Some(report) if report.is_stale(self.listed_at) => {
-                Some(format!("has been silent since {}", report.stored_at.format("%H:%M:%S UTC")))
-            }
+            Some(report) if report.is_stale(self.listed_at) => Some(format!(
+                "has been silent since {}",
+                report.stored_at.format("%H:%M:%S UTC")
+            )),
             Some(report) => report.obstacle(fingerprint),
         }
     }
@@ -99,15 +120,27 @@ impl Fleet {
     /// However many steps ask, the provider and the store are listed once per interval.
     pub async fn view(&self) -> Result<Arc<View>> {
         let mut cache = self.cache.lock().await;
-        if let Some((_, view)) = cache.view.as_ref().filter(|(at, _)| at.elapsed() < self.max_age) {
+        if let Some((_, view)) = cache
+            .view
+            .as_ref()
+            .filter(|(at, _)| at.elapsed() < self.max_age)
+        {
             return Ok(view.clone());
         }
         let listed_at = self.store.now();
-        let (mut machines, listed) =
-            tokio::try_join!(retry(|| self.provider.machines(&self.store.cluster_id)), self.store.list("reports"))?;
-        machines.sort_by(|a, b| (&a.group, a.name.len(), &a.name).cmp(&(&b.group, b.name.len(), &b.name)));
+        let (mut machines, listed) = tokio::try_join!(
+            retry(|| self.provider.machines(&self.store.cluster_id)),
+            self.store.list("reports")
+        )?;
+        machines.sort_by(|a, b| {
+            (&a.group, a.name.len(), &a.name).cmp(&(&b.group, b.name.len(), &b.name))
+        });
         let reports = cache.reports.read(&self.store, listed).await?;
-        let view = Arc::new(View { machines, reports, listed_at });
+        let view = Arc::new(View {
+            machines,
+            reports,
+            listed_at,
+        });
         cache.view = Some((Instant::now(), view.clone()));
         Ok(view)
     }
@@ -119,8 +152,12 @@ impl Fleet {
     /// Drops what a machine said before it was stopped or replaced, which would pass for its successor's word.
     pub async fn forget(&self, is_gone: impl Fn(&str) -> bool) -> Result<()> {
         let listed = self.store.list("reports").await?;
-        let stale = listed.iter().filter(|meta| meta.location.filename().is_some_and(&is_gone));
-        self.store.delete_all(stale.map(|meta| meta.location.to_string()).collect()).await?;
+        let stale = listed
+            .iter()
+            .filter(|meta| meta.location.filename().is_some_and(&is_gone));
+        self.store
+            .delete_all(stale.map(|meta| meta.location.to_string()).collect())
+            .await?;
         self.refresh().await;
         Ok(())
     }

@@ -8,9 +8,13 @@ use crate::error::{Context, Result};
 const MAX_UNPACKED_BYTES: u64 = 8 << 30;
 
 /// Calls `take` with the relative path and the content of each regular file.
-pub fn each_file(archive: &[u8], mut take: impl FnMut(String, Vec<u8>) -> Result<()>) -> Result<()> {
+pub fn each_file(
+    archive: &[u8],
+    mut take: impl FnMut(String, Vec<u8>) -> Result<()>,
+) -> Result<()> {
     let reading = "the machine sent a damaged archive";
-    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(archive).take(MAX_UNPACKED_BYTES));
+    let mut archive =
+        tar::Archive::new(flate2::read::GzDecoder::new(archive).take(MAX_UNPACKED_BYTES));
     for entry in archive.entries().context(reading)? {
         let mut entry = entry.context(reading)?;
         if !entry.header().entry_type().is_file() {

@@ -28,7 +28,9 @@ pub const DRAIN: &str = "drain";
 /// Deletes the Nodes of a control plane whose machines are gone.
 pub const ORPHANS: &str = "orphaned-nodes";
 /// The kinds that scaleout handles itself; all others are the provider's.
-pub const OWN_KINDS: [&str; 9] = [ARTIFACT, BUNDLE, BOOT, MANIFESTS, TENANT, NETWORKS, ADDONS, DRAIN, ORPHANS];
+pub const OWN_KINDS: [&str; 9] = [
+    ARTIFACT, BUNDLE, BOOT, MANIFESTS, TENANT, NETWORKS, ADDONS, DRAIN, ORPHANS,
+];
 
 pub const DIGEST_FIELD: &str = "digest";
 /// Followed by a unit's name. A difference in it is a restart.
@@ -46,12 +48,20 @@ pub struct Inputs<'a> {
 }
 
 pub fn wanted_artifacts(blueprint: &Blueprint) -> Result<BTreeSet<Artifact>> {
-    let named = |group: &Group| Ok(distribution::spec(blueprint, group, &PublicAddresses::new())?.artifacts);
-    Ok(per_group(blueprint, named)?.into_iter().flat_map(BTreeMap::into_values).collect())
+    let named = |group: &Group| {
+        Ok(distribution::spec(blueprint, group, &PublicAddresses::new())?.artifacts)
+    };
+    Ok(per_group(blueprint, named)?
+        .into_iter()
+        .flat_map(BTreeMap::into_values)
+        .collect())
 }
 
 /// On every core, since each Arktos partition is wired to all those of the other kind. Results keep their order.
-fn per_group<T: Send>(blueprint: &Blueprint, work: impl Fn(&Group) -> Result<T> + Sync) -> Result<Vec<T>> {
+fn per_group<T: Send>(
+    blueprint: &Blueprint,
+    work: impl Fn(&Group) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
     blueprint.groups.par_iter().map(&work).collect()
 }
 
@@ -74,25 +84,47 @@ pub fn resources(blueprint: &Blueprint, inputs: &Inputs) -> Result<Vec<Resource>
     let boot_scripts = per_group(blueprint, boot_script)?.into_iter().collect();
     let mut resources = provider::resources(
         blueprint,
-        &provider::Inputs { cluster_id: inputs.cluster_id, boot_scripts: &boot_scripts, images: inputs.images },
+        &provider::Inputs {
+            cluster_id: inputs.cluster_id,
+            boot_scripts: &boot_scripts,
+            images: inputs.images,
+        },
     )?;
     // What must be applied before a group's machines can boot.
     let mut before_boot: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for resource in &resources {
-        resource.group.iter().for_each(|group| before_boot.entry(group.clone()).or_default().push(resource.id.clone()));
+        resource.group.iter().for_each(|group| {
+            before_boot
+                .entry(group.clone())
+                .or_default()
+                .push(resource.id.clone())
+        });
     }
-    let artifacts: BTreeMap<String, Resource> =
-        inputs.bundles.artifacts.all().map(artifact).map(|resource| (resource.id.clone(), resource)).collect();
+    let artifacts: BTreeMap<String, Resource> = inputs
+        .bundles
+        .artifacts
+        .all()
+        .map(artifact)
+        .map(|resource| (resource.id.clone(), resource))
+        .collect();
     resources.extend(artifacts.into_values());
     for bundle in per_group(blueprint, |group| bundle(blueprint, group, &inputs.bundles))? {
-        before_boot.entry(bundle.name.clone()).or_default().push(bundle.id.clone());
+        before_boot
+            .entry(bundle.name.clone())
+            .or_default()
+            .push(bundle.id.clone());
         resources.push(bundle);
     }
     if inputs.machines_only {
         return Ok(resources);
     }
     let before = |group: &str| before_boot.get(group).into_iter().flatten().cloned();
-    resources.extend(blueprint.groups.iter().map(|group| ready(BOOT, &group.name).after(before(&group.name))));
+    resources.extend(
+        blueprint
+            .groups
+            .iter()
+            .map(|group| ready(BOOT, &group.name).after(before(&group.name))),
+    );
     for plane in &blueprint.planes {
         // Not after the masters' boot: their controllers wait for these objects.
         let masters = plane.replicas.iter().flat_map(|(name, _)| before(name));
@@ -107,35 +139,63 @@ fn ready(kind: &str, name: &str) -> Resource {
 }
 
 fn objects(kind: &str, plane: &ControlPlane, objects: &[serde_json::Value]) -> Resource {
-    Resource::new(kind, &plane.name).field(DIGEST_FIELD, ObjectSet::digest(objects), OnChange::Update)
+    Resource::new(kind, &plane.name).field(
+        DIGEST_FIELD,
+        ObjectSet::digest(objects),
+        OnChange::Update,
+    )
 }
 
 fn bundle(blueprint: &Blueprint, group: &Group, inputs: &bundle::Inputs) -> Result<Resource> {
     let bundle = Bundle::new(blueprint, group, inputs)?;
-    let mut resource = Resource::new(BUNDLE, &group.name).field(DIGEST_FIELD, &bundle.fingerprint, OnChange::Update);
+    let mut resource = Resource::new(BUNDLE, &group.name).field(
+        DIGEST_FIELD,
+        &bundle.fingerprint,
+        OnChange::Update,
+    );
     for (unit, fingerprint) in unit_fingerprints(bundle.listing.as_str()) {
-        resource = resource.field(&format!("{UNIT_FIELD}{unit}"), fingerprint, OnChange::Update);
+        resource = resource.field(
+            &format!("{UNIT_FIELD}{unit}"),
+            fingerprint,
+            OnChange::Update,
+        );
     }
     let mut needed = BTreeSet::new();
     for wanted in &bundle.artifacts {
         needed.insert(artifact(inputs.artifacts.get(wanted)?).id);
     }
     // Serving certificates name the public addresses by which they are reached.
-    let is_replica =
-        blueprint.plane(&group.partition).is_some_and(ControlPlane::is_replicated) && group.role.is_master();
-    let named = [group.address.map(|_| group), blueprint.proxy().filter(|_| is_replica)];
+    let is_replica = blueprint
+        .plane(&group.partition)
+        .is_some_and(ControlPlane::is_replicated)
+        && group.role.is_master();
+    let named = [
+        group.address.map(|_| group),
+        blueprint.proxy().filter(|_| is_replica),
+    ];
     if blueprint.profile.provider.has_public_masters() {
-        needed.extend(named.into_iter().flatten().map(|group| provider::public_address_id(blueprint, group)));
+        needed.extend(
+            named
+                .into_iter()
+                .flatten()
+                .map(|group| provider::public_address_id(blueprint, group)),
+        );
     }
     Ok(resource.after(needed))
 }
 
 /// What goes onto a partition once it runs.
 fn contents(blueprint: &Blueprint, plane: &ControlPlane, addons: &Addons) -> Vec<Resource> {
-    let mut running: Vec<String> = plane.replicas.iter().map(|(name, _)| format!("{BOOT}/{name}")).collect();
+    let mut running: Vec<String> = plane
+        .replicas
+        .iter()
+        .map(|(name, _)| format!("{BOOT}/{name}"))
+        .collect();
     running.push(format!("{MANIFESTS}/{}", plane.name));
     let owned = blueprint.tenants_on(&plane.name);
-    let mut resources: Vec<Resource> = owned.map(|tenant| ready(TENANT, tenant).after(&running)).collect();
+    let mut resources: Vec<Resource> = owned
+        .map(|tenant| ready(TENANT, tenant).after(&running))
+        .collect();
     running.extend(resources.iter().map(|tenant| tenant.id.clone()));
     if blueprint.profile.is_arktos() && blueprint.tp(&plane.name).is_some() {
         resources.push(ready(NETWORKS, &plane.name).after(&running));

@@ -49,19 +49,39 @@ pub struct Cluster {
 }
 
 pub fn not_found(provider: &dyn Provider, name: &str) -> Error {
-    Error::failed(format!("there is no cluster {name} in {}", provider.place()))
-        .hint("`scaleout list` shows the clusters there, and `scaleout up` makes one")
+    Error::failed(format!(
+        "there is no cluster {name} in {}",
+        provider.place()
+    ))
+    .hint("`scaleout list` shows the clusters there, and `scaleout up` makes one")
 }
 
 impl Cluster {
-    pub fn new(provider: Arc<dyn Provider>, store: Store, state: State, blueprint: Blueprint) -> Self {
-        let fleet = Arc::new(Fleet::new(provider.clone(), store.clone(), blueprint.profile.provider.is_local()));
-        Self { provider, store, state, blueprint, fleet }
+    pub fn new(
+        provider: Arc<dyn Provider>,
+        store: Store,
+        state: State,
+        blueprint: Blueprint,
+    ) -> Self {
+        let fleet = Arc::new(Fleet::new(
+            provider.clone(),
+            store.clone(),
+            blueprint.profile.provider.is_local(),
+        ));
+        Self {
+            provider,
+            store,
+            state,
+            blueprint,
+            fleet,
+        }
     }
 
     /// As the last `up` left it, whatever the profile says now.
     pub async fn open(provider: Arc<dyn Provider>, name: &str) -> Result<Self> {
-        let store = retry(|| provider.open_store()).await?.ok_or_else(|| not_found(&*provider, name))?;
+        let store = retry(|| provider.open_store())
+            .await?
+            .ok_or_else(|| not_found(&*provider, name))?;
         let lost = || {
             Error::failed(format!("{} holds no state", store.location))
                 .hint("finish the cluster with `scaleout up`, or remove it with `scaleout down`")
@@ -74,7 +94,9 @@ impl Cluster {
     }
 
     pub fn authority(&self) -> Result<String> {
-        self.state.mint().pem(&Item::AuthorityCertificate(Authority::Servers))
+        self.state
+            .mint()
+            .pem(&Item::AuthorityCertificate(Authority::Servers))
     }
 
     pub fn admin(&self, plane: &ControlPlane) -> Result<(String, String)> {
@@ -85,7 +107,12 @@ impl Cluster {
     }
 
     pub fn client(&self, servers: Vec<String>, credential: Credential) -> Result<Api> {
-        Api::new(servers, &self.authority()?, credential, self.blueprint.profile.is_arktos())
+        Api::new(
+            servers,
+            &self.authority()?,
+            credential,
+            self.blueprint.profile.is_arktos(),
+        )
     }
 
     pub fn admin_client(&self, plane: &ControlPlane, servers: Vec<String>) -> Result<Api> {
@@ -104,9 +131,15 @@ impl Cluster {
 
     /// None while the machine is off: its address may then lead anywhere.
     pub fn url_of(&self, machine: &str, port: u16, machines: &[Machine]) -> Option<String> {
-        let found = machines.iter().find(|found| found.name == machine && found.running)?;
+        let found = machines
+            .iter()
+            .find(|found| found.name == machine && found.running)?;
         // While masters become public, an address is reserved before its machine has it.
-        let was_private = self.state.previous.as_ref().is_some_and(|old| !old.profile.provider.has_public_masters());
+        let was_private = self
+            .state
+            .previous
+            .as_ref()
+            .is_some_and(|old| !old.profile.provider.has_public_masters());
         let address = if was_private && found.public_address.is_none() {
             found.address
         } else {
@@ -120,7 +153,11 @@ impl Cluster {
         let view = self.fleet.view().await?;
         self.admin_client(
             plane,
-            plane.replicas.iter().filter_map(|(name, _)| self.url_of(name, API_PORT, &view.machines)).collect(),
+            plane
+                .replicas
+                .iter()
+                .filter_map(|(name, _)| self.url_of(name, API_PORT, &view.machines))
+                .collect(),
         )
     }
 
@@ -152,7 +189,10 @@ impl Cluster {
 
 pub fn public_addresses(provider: &dyn Provider, blueprint: &Blueprint) -> PublicAddresses {
     let is_public = blueprint.profile.provider.has_public_masters();
-    let fixed = blueprint.groups.iter().filter(|group| is_public && group.address.is_some());
+    let fixed = blueprint
+        .groups
+        .iter()
+        .filter(|group| is_public && group.address.is_some());
     fixed
         .filter_map(|group| Some((group.name.clone(), provider.public_address(&group.name)?)))
         .collect::<BTreeMap<String, Ipv4Addr>>()

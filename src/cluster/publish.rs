@@ -7,7 +7,12 @@ use crate::bundle::{self, Bundle};
 use crate::error::Result;
 
 /// Made again here, because a new cluster's public addresses are known only now. Returns its fingerprint.
-pub async fn publish(cluster: &Cluster, group: &Group, planned: &LivePlan, has_older: bool) -> Result<String> {
+pub async fn publish(
+    cluster: &Cluster,
+    group: &Group,
+    planned: &LivePlan,
+    has_older: bool,
+) -> Result<String> {
     let (state, store, folder) = (&cluster.state, &cluster.store, bundle::folder(group));
     let public = public_addresses(&*cluster.provider, &cluster.blueprint);
     let bundle = Bundle::new(
@@ -21,14 +26,26 @@ pub async fn publish(cluster: &Cluster, group: &Group, planned: &LivePlan, has_o
         },
     )?;
     let (archive, manifest) = bundle::pack(&bundle, &state.mint())?;
-    let (fingerprint, key) = (bundle.fingerprint.clone(), format!("{folder}/{}.tar.gz", bundle.fingerprint));
+    let (fingerprint, key) = (
+        bundle.fingerprint.clone(),
+        format!("{folder}/{}.tar.gz", bundle.fingerprint),
+    );
     drop(bundle);
     // Machines follow the manifest, so it comes after its archive and before the old one goes.
     store.put(&key, archive).await?;
     store.put(&format!("{folder}/manifest"), manifest).await?;
     if has_older {
-        let keys = store.list(&folder).await?.into_iter().map(|meta| meta.location.to_string());
-        store.delete_all(keys.filter(|old| old.ends_with(".tar.gz") && *old != key).collect()).await?;
+        let keys = store
+            .list(&folder)
+            .await?
+            .into_iter()
+            .map(|meta| meta.location.to_string());
+        store
+            .delete_all(
+                keys.filter(|old| old.ends_with(".tar.gz") && *old != key)
+                    .collect(),
+            )
+            .await?;
     }
     Ok(fingerprint)
 }

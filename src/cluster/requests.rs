@@ -23,14 +23,36 @@ pub struct PendingRequest<'a> {
 
 impl<'a> PendingRequest<'a> {
     /// Asks one machine of the group, or all.
-    pub async fn send(cluster: &'a Cluster, group: &'a Group, verb: Verb, machine: Option<&str>) -> Result<Self> {
-        let request = Request { nonce: random_hex(12), verb, machine: machine.map(String::from) };
+    pub async fn send(
+        cluster: &'a Cluster,
+        group: &'a Group,
+        verb: Verb,
+        machine: Option<&str>,
+    ) -> Result<Self> {
+        let request = Request {
+            nonce: random_hex(12),
+            verb,
+            machine: machine.map(String::from),
+        };
         let view = cluster.fleet.view().await?;
-        let mut reports = view.machines_of(&group.name).filter_map(|machine| view.reports.get(&machine.name));
+        let mut reports = view
+            .machines_of(&group.name)
+            .filter_map(|machine| view.reports.get(&machine.name));
         if reports.any(|report| report.protocol == 0) {
-            cluster.store.put(&format!("{}/request", bundle::folder(group)), format!("{request}\n")).await?;
+            cluster
+                .store
+                .put(
+                    &format!("{}/request", bundle::folder(group)),
+                    format!("{request}\n"),
+                )
+                .await?;
         }
-        let pending = Self { cluster, group, request, checked_at: Mutex::new(Instant::now()) };
+        let pending = Self {
+            cluster,
+            group,
+            request,
+            checked_at: Mutex::new(Instant::now()),
+        };
         pending.add_to_list().await?;
         Ok(pending)
     }
@@ -38,7 +60,10 @@ impl<'a> PendingRequest<'a> {
     async fn add_to_list(&self) -> Result<()> {
         let key = format!("{}/requests", bundle::folder(self.group));
         let list = self.cluster.store.get(&key).await?.unwrap_or_default();
-        match self.request.added_to(&String::from_utf8_lossy(&list), chrono::Utc::now().timestamp()) {
+        match self.request.added_to(
+            &String::from_utf8_lossy(&list),
+            chrono::Utc::now().timestamp(),
+        ) {
             Some(longer) => self.cluster.store.put(&key, longer).await,
             None => Ok(()),
         }
@@ -57,7 +82,11 @@ impl<'a> PendingRequest<'a> {
     /// The archive that a machine stores in answer.
     pub async fn answer(&self, machine: &str, limit: Duration) -> Result<bytes::Bytes> {
         let store = &self.cluster.store;
-        let key = format!("reports/{}/{machine}.{}.tar.gz", self.group.role.name(), self.request.nonce);
+        let key = format!(
+            "reports/{}/{machine}.{}.tar.gz",
+            self.group.role.name(),
+            self.request.nonce
+        );
         let attempt = || async {
             self.keep_listed().await?;
             store.get(&key).await

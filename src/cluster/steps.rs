@@ -9,7 +9,8 @@ use async_trait::async_trait;
 use tokio::sync::Semaphore;
 
 use super::graph::{
-    ADDONS, ARTIFACT, BOOT, BUNDLE, DIGEST_FIELD, DRAIN, MANIFESTS, NETWORKS, ORPHANS, OWN_KINDS, TENANT,
+    ADDONS, ARTIFACT, BOOT, BUNDLE, DIGEST_FIELD, DRAIN, MANIFESTS, NETWORKS, ORPHANS, OWN_KINDS,
+    TENANT,
 };
 use super::plan::LivePlan;
 use super::{Cluster, Note, boot, drain, orphans, publish, tenants};
@@ -45,21 +46,42 @@ pub async fn apply(
 ) -> Result<()> {
     let (store, changes) = (&cluster.store, &planned.plan.changes);
     if planned.plan.old.is_none() {
-        let leftovers = store.list("").await?.into_iter().map(|meta| meta.location.to_string());
-        store.delete_all(leftovers.filter(|key| key != LOCK_KEY && key != STATE_KEY).collect()).await?;
+        let leftovers = store
+            .list("")
+            .await?
+            .into_iter()
+            .map(|meta| meta.location.to_string());
+        store
+            .delete_all(
+                leftovers
+                    .filter(|key| key != LOCK_KEY && key != STATE_KEY)
+                    .collect(),
+            )
+            .await?;
     } else if !planned.options.machines_only && changes.iter().any(engine::Change::is_pending) {
         let view = cluster.fleet.view().await?;
         cluster
             .fleet
-            .forget(|name| !view.machines.iter().any(|machine| machine.name == name && machine.running))
+            .forget(|name| {
+                !view
+                    .machines
+                    .iter()
+                    .any(|machine| machine.name == name && machine.running)
+            })
             .await?;
     }
     if planned.is_state_changed {
         cluster.state.save(store).await?;
     }
-    let bundles = changes.iter().map(|change| &change.resource).filter(|resource| resource.kind == BUNDLE);
-    let fingerprints =
-        Mutex::new(bundles.map(|bundle| (bundle.name.clone(), bundle.value(DIGEST_FIELD).into())).collect());
+    let bundles = changes
+        .iter()
+        .map(|change| &change.resource)
+        .filter(|resource| resource.kind == BUNDLE);
+    let fingerprints = Mutex::new(
+        bundles
+            .map(|bundle| (bundle.name.clone(), bundle.value(DIGEST_FIELD).into()))
+            .collect(),
+    );
     let steps = Steps {
         cluster,
         planned,
@@ -79,11 +101,17 @@ pub async fn apply(
 
 impl Steps<'_> {
     fn group(&self, name: &str) -> Result<&Group> {
-        self.cluster.blueprint.group(name).ok_or_else(|| Error::failed(format!("the plan has no group {name}")))
+        self.cluster
+            .blueprint
+            .group(name)
+            .ok_or_else(|| Error::failed(format!("the plan has no group {name}")))
     }
 
     fn plane(&self, name: &str) -> Result<&ControlPlane> {
-        self.cluster.blueprint.plane(name).ok_or_else(|| Error::failed(format!("the plan has no partition {name}")))
+        self.cluster
+            .blueprint
+            .plane(name)
+            .ok_or_else(|| Error::failed(format!("the plan has no partition {name}")))
     }
 
     async fn run(&self, resource: &Resource, exists: bool) -> Result<()> {
@@ -91,27 +119,74 @@ impl Steps<'_> {
         let blueprint = &cluster.blueprint;
         match resource.kind.as_str() {
             ARTIFACT => {
-                let _turn = self.uploads.acquire().await.context("cannot queue an upload")?;
-                cluster.store.upload(resource.spec.text("/key"), Path::new(resource.spec.text("/path"))).await
+                let _turn = self
+                    .uploads
+                    .acquire()
+                    .await
+                    .context("cannot queue an upload")?;
+                cluster
+                    .store
+                    .upload(
+                        resource.spec.text("/key"),
+                        Path::new(resource.spec.text("/path")),
+                    )
+                    .await
             }
             BUNDLE => {
-                let _turn = self.bundles.acquire().await.context("cannot queue a bundle")?;
-                let fingerprint = publish::publish(cluster, self.group(name)?, self.planned, exists).await?;
-                self.fingerprints.lock().ok().and_then(|mut known| known.insert(name.into(), fingerprint));
+                let _turn = self
+                    .bundles
+                    .acquire()
+                    .await
+                    .context("cannot queue a bundle")?;
+                let fingerprint =
+                    publish::publish(cluster, self.group(name)?, self.planned, exists).await?;
+                self.fingerprints
+                    .lock()
+                    .ok()
+                    .and_then(|mut known| known.insert(name.into(), fingerprint));
                 Ok(())
             }
             BOOT => {
-                let fingerprint =
-                    self.fingerprints.lock().ok().and_then(|known| known.get(name).cloned()).unwrap_or_default();
-                boot::wait(cluster, self.group(name)?, &fingerprint, self.limit, self.note).await
+                let fingerprint = self
+                    .fingerprints
+                    .lock()
+                    .ok()
+                    .and_then(|known| known.get(name).cloned())
+                    .unwrap_or_default();
+                boot::wait(
+                    cluster,
+                    self.group(name)?,
+                    &fingerprint,
+                    self.limit,
+                    self.note,
+                )
+                .await
             }
             MANIFESTS => {
                 let plane = self.plane(name)?;
-                ObjectSet::Manifests.apply(&self.serving_api(plane).await?, &manifests::of(blueprint, plane)?).await
+                ObjectSet::Manifests
+                    .apply(
+                        &self.serving_api(plane).await?,
+                        &manifests::of(blueprint, plane)?,
+                    )
+                    .await
             }
-            ADDONS => ObjectSet::Addons.apply(&cluster.api_of(name).await?, self.planned.plan.addons.of(name)).await,
+            ADDONS => {
+                ObjectSet::Addons
+                    .apply(
+                        &cluster.api_of(name).await?,
+                        self.planned.plan.addons.of(name),
+                    )
+                    .await
+            }
             TENANT => {
-                tenants::create(&cluster.api_of(blueprint.tenants.owner(name).unwrap_or_default()).await?, name).await
+                tenants::create(
+                    &cluster
+                        .api_of(blueprint.tenants.owner(name).unwrap_or_default())
+                        .await?,
+                    name,
+                )
+                .await
             }
             NETWORKS => tenants::mend_networks(&cluster.api_of(name).await?, blueprint, name).await,
             ORPHANS => orphans::remove(cluster, name).await,
@@ -122,17 +197,27 @@ impl Steps<'_> {
     async fn serving_api(&self, plane: &ControlPlane) -> Result<Api> {
         let attempt = || async {
             let api = self.cluster.api(plane).await?;
-            let reply = api.ask(health_path(&self.cluster.blueprint.profile)).await?;
-            if reply.status.is_success() { Ok(Some(api)) } else { Err(Error::passing(reply.complaint())) }
+            let reply = api
+                .ask(health_path(&self.cluster.blueprint.profile))
+                .await?;
+            if reply.status.is_success() {
+                Ok(Some(api))
+            } else {
+                Err(Error::passing(reply.complaint()))
+            }
         };
         let master = plane.first_master();
         let hint = format!(
             "read `scaleout logs {master}`; on a cloud, check that network.allowedCidrs holds this computer's address"
         );
         // A little longer than the masters' own boot, whose failure says more.
-        poll(&format!("the API server of {}", plane.name), self.limit + Duration::from_secs(5), attempt)
-            .await
-            .map_err(|error| error.hint(hint))
+        poll(
+            &format!("the API server of {}", plane.name),
+            self.limit + Duration::from_secs(5),
+            attempt,
+        )
+        .await
+        .map_err(|error| error.hint(hint))
     }
 }
 
@@ -170,11 +255,20 @@ impl Driver for Steps<'_> {
                     )
                     .await
             }
-            ADDONS => ObjectSet::Addons.apply(&self.cluster.api_of(&live.name).await?, &[]).await,
+            ADDONS => {
+                ObjectSet::Addons
+                    .apply(&self.cluster.api_of(&live.name).await?, &[])
+                    .await
+            }
             _ => {
                 self.cluster.provider.delete(live).await?;
                 match &live.group {
-                    Some(group) => self.cluster.fleet.forget(|name| name == live.name || name == group).await,
+                    Some(group) => {
+                        self.cluster
+                            .fleet
+                            .forget(|name| name == live.name || name == group)
+                            .await
+                    }
                     None => Ok(()),
                 }
             }
@@ -183,6 +277,9 @@ impl Driver for Steps<'_> {
 
     fn only_waits(&self, resource: &Resource) -> bool {
         // All of these can be cut off at any point and taken up again.
-        matches!(resource.kind.as_str(), BOOT | MANIFESTS | NETWORKS | TENANT | ADDONS | DRAIN | ORPHANS)
+        matches!(
+            resource.kind.as_str(),
+            BOOT | MANIFESTS | NETWORKS | TENANT | ADDONS | DRAIN | ORPHANS
+        )
     }
 }

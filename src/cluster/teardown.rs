@@ -16,7 +16,11 @@ pub struct Teardown {
 }
 
 /// None when there is nothing to remove.
-pub async fn plan(provider: &dyn Provider, store: Option<&Store>, chosen_id: Option<&str>) -> Result<Option<Teardown>> {
+pub async fn plan(
+    provider: &dyn Provider,
+    store: Option<&Store>,
+    chosen_id: Option<&str>,
+) -> Result<Option<Teardown>> {
     let found = retry(|| provider.observe()).await?;
     let mut ids: BTreeSet<String> = found.iter().filter_map(|live| live.owner.clone()).collect();
     let cluster_id = match chosen_id.or(store.map(|store| store.cluster_id.as_str())) {
@@ -35,7 +39,11 @@ pub async fn plan(provider: &dyn Provider, store: Option<&Store>, chosen_id: Opt
         },
     };
     ids.remove(&cluster_id);
-    Ok(Some(Teardown { changes: engine::diff(Vec::new(), found, &cluster_id)?, cluster_id, namesakes: ids }))
+    Ok(Some(Teardown {
+        changes: engine::diff(Vec::new(), found, &cluster_id)?,
+        cluster_id,
+        namesakes: ids,
+    }))
 }
 
 /// The store goes last, and only when a fresh listing shows nothing else left.
@@ -52,7 +60,11 @@ pub async fn run(
     retry(|| sweep(provider, id, outcome.clone())).await?;
     kubeconfigs::remove(name, id)?;
     if let Some(store) = store {
-        let keys = store.list("").await?.into_iter().map(|meta| meta.location.to_string());
+        let keys = store
+            .list("")
+            .await?
+            .into_iter()
+            .map(|meta| meta.location.to_string());
         let (last, first) = keys.partition(|key| key == STATE_KEY || key == LOCK_KEY);
         store.delete_all(first).await?;
         store.delete_all(last).await?;
@@ -70,13 +82,27 @@ async fn sweep(provider: &dyn Provider, id: &str, earlier: Result<()>) -> Result
     }
     let ids: Vec<String> = left.iter().map(|live| live.id.clone()).collect();
     let outcome = match earlier {
-        Ok(()) => engine::execute(&engine::diff(Vec::new(), left, id)?, provider, true, &|_| {}).await,
+        Ok(()) => {
+            engine::execute(
+                &engine::diff(Vec::new(), left, id)?,
+                provider,
+                true,
+                &|_| {},
+            )
+            .await
+        }
         failed => failed,
     };
     Err(match outcome {
-        Ok(()) => Error::passing(format!("these resources are deleted but still listed: {}", ids.join(", ")))
-            .hint("run `scaleout down` again in a few minutes"),
-        Err(error) => Error::failed(format!("{error}\n{}", bulleted("these resources are left", ids)))
-            .hint("remove what blocks them, then run `scaleout down` again"),
+        Ok(()) => Error::passing(format!(
+            "these resources are deleted but still listed: {}",
+            ids.join(", ")
+        ))
+        .hint("run `scaleout down` again in a few minutes"),
+        Err(error) => Error::failed(format!(
+            "{error}\n{}",
+            bulleted("these resources are left", ids)
+        ))
+        .hint("remove what blocks them, then run `scaleout down` again"),
     })
 }

@@ -16,18 +16,36 @@ pub struct Exposed {
 }
 
 pub async fn exposed(api: &Api, blueprint: &Blueprint, tp: &str) -> Result<Vec<Exposed>> {
-    let has_hollow_nodes = blueprint.rps_serving(tp).any(|rp| blueprint.hollow_nodes_in(&rp.name) > 0);
+    let has_hollow_nodes = blueprint
+        .rps_serving(tp)
+        .any(|rp| blueprint.hollow_nodes_in(&rp.name) > 0);
     if !(has_hollow_nodes && blueprint.has_real_nodes(tp) && blueprint.profile.service_support()) {
         return Ok(Vec::new());
     }
-    let deployments = api.list(&format!("{}/deployments?{SELECTOR}", api.scope("apps/v1", "all"))).await?;
-    let is_placed = |dns: &&Value| dns.pointer("/spec/template/spec/affinity/nodeAffinity").is_some();
-    let of_tenant = |tenant: String| {
-        let dns =
-            deployments.iter().find(|dns| dns.tenant() == tenant && dns.text("/metadata/namespace") == "kube-system");
-        dns.filter(is_placed).is_none().then(|| Exposed { tenant, deployment: dns.map(|dns| dns.name().into()) })
+    let deployments = api
+        .list(&format!(
+            "{}/deployments?{SELECTOR}",
+            api.scope("apps/v1", "all")
+        ))
+        .await?;
+    let is_placed = |dns: &&Value| {
+        dns.pointer("/spec/template/spec/affinity/nodeAffinity")
+            .is_some()
     };
-    Ok(super::tenants::names(api).await?.into_iter().filter_map(of_tenant).collect())
+    let of_tenant = |tenant: String| {
+        let dns = deployments
+            .iter()
+            .find(|dns| dns.tenant() == tenant && dns.text("/metadata/namespace") == "kube-system");
+        dns.filter(is_placed).is_none().then(|| Exposed {
+            tenant,
+            deployment: dns.map(|dns| dns.name().into()),
+        })
+    };
+    Ok(super::tenants::names(api)
+        .await?
+        .into_iter()
+        .filter_map(of_tenant)
+        .collect())
 }
 
 impl Exposed {
@@ -40,11 +58,19 @@ impl Exposed {
 
     /// The network controller makes the Deployment once, and leaves later changes alone.
     pub async fn mend(&self, api: &Api) -> Result<()> {
-        let Some(name) = &self.deployment else { return Ok(()) };
+        let Some(name) = &self.deployment else {
+            return Ok(());
+        };
         let real = json!({"matchExpressions": [{"key": HOLLOW_LABEL, "operator": "DoesNotExist"}]});
-        let affinity =
-            json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [real]}}});
-        let path = format!("{}/namespaces/kube-system/deployments/{name}", api.scope("apps/v1", &self.tenant));
-        api.merge(&path, &json!({"spec": {"template": {"spec": {"affinity": affinity}}}})).await
+        let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [real]}}});
+        let path = format!(
+            "{}/namespaces/kube-system/deployments/{name}",
+            api.scope("apps/v1", &self.tenant)
+        );
+        api.merge(
+            &path,
+            &json!({"spec": {"template": {"spec": {"affinity": affinity}}}}),
+        )
+        .await
     }
 }

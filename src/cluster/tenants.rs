@@ -28,36 +28,58 @@ pub async fn create(api: &Api, name: &str) -> Result<()> {
     for object in manifests::tenant(name) {
         api.apply(&object).await?;
     }
-    poll("its administrator's token", LIMIT, || token(api, name)).await.map(drop)
+    poll("its administrator's token", LIMIT, || token(api, name))
+        .await
+        .map(drop)
 }
 
 /// The token of a declared tenant's administrator, once there is one.
 pub async fn token(api: &Api, tenant: &str) -> Result<Option<String>> {
     let namespace = format!("{}/namespaces/kube-system", api.scope("v1", tenant));
-    let account =
-        api.get(&format!("{namespace}/serviceaccounts/{}", manifests::TENANT_ADMIN)).await?.unwrap_or_default();
-    let Some(secret) = account.items("/secrets").first() else { return Ok(None) };
-    let secret = api.get(&format!("{namespace}/secrets/{}", secret.text("/name"))).await?.unwrap_or_default();
-    let token = base64::engine::general_purpose::STANDARD.decode(secret.text("/data/token")).unwrap_or_default();
-    Ok(String::from_utf8(token).ok().filter(|token| !token.is_empty()))
+    let account = api
+        .get(&format!(
+            "{namespace}/serviceaccounts/{}",
+            manifests::TENANT_ADMIN
+        ))
+        .await?
+        .unwrap_or_default();
+    let Some(secret) = account.items("/secrets").first() else {
+        return Ok(None);
+    };
+    let secret = api
+        .get(&format!("{namespace}/secrets/{}", secret.text("/name")))
+        .await?
+        .unwrap_or_default();
+    let token = base64::engine::general_purpose::STANDARD
+        .decode(secret.text("/data/token"))
+        .unwrap_or_default();
+    Ok(String::from_utf8(token)
+        .ok()
+        .filter(|token| !token.is_empty()))
 }
 
 /// What is wrong with a tenant's Network `default`, given the Networks of all tenants.
 pub fn network_fault(tenant: &str, networks: &[Value]) -> Option<String> {
-    match networks.iter().find(|network| network.tenant() == tenant && network.name() == "default") {
+    match networks
+        .iter()
+        .find(|network| network.tenant() == tenant && network.name() == "default")
+    {
         None => Some(format!("tenant {tenant} has no Network `default`")),
-        Some(network) if network.is_leaving() => {
-            Some(format!("the Network `default` of tenant {tenant} is being deleted"))
-        }
-        Some(network) if network.text("/status/phase") != "Ready" => {
-            Some(format!("the Network `default` of tenant {tenant} is not Ready"))
-        }
+        Some(network) if network.is_leaving() => Some(format!(
+            "the Network `default` of tenant {tenant} is being deleted"
+        )),
+        Some(network) if network.text("/status/phase") != "Ready" => Some(format!(
+            "the Network `default` of tenant {tenant} is not Ready"
+        )),
         Some(_) => None,
     }
 }
 
 pub async fn network_faults(api: &Api) -> Result<Vec<(String, String)>> {
-    let (mut tenants, networks) = (names(api).await?, api.list(&api.networks_path("all")).await?);
+    let (mut tenants, networks) = (
+        names(api).await?,
+        api.list(&api.networks_path("all")).await?,
+    );
     // Its controller may not have made it yet.
     if !tenants.iter().any(|tenant| tenant == "system") {
         tenants.push("system".into());
@@ -74,43 +96,76 @@ pub async fn mend_networks(api: &Api, blueprint: &Blueprint, tp: &str) -> Result
     poll("every tenant's Network", LIMIT, || async {
         let faults = network_faults(api).await?;
         for (tenant, _) in &faults {
-            let (networks, mut network) = (api.networks_path(tenant), manifests::default_network(profile, tenant));
+            let (networks, mut network) = (
+                api.networks_path(tenant),
+                manifests::default_network(profile, tenant),
+            );
             network["metadata"]["tenant"] = tenant.as_str().into();
             // Nothing in Arktos ever removes the finalizer, so a deleted Network would stay Terminating for good.
-            if api.get(&format!("{networks}/default")).await?.is_some_and(|old| old.is_leaving()) {
-                api.merge(&format!("{networks}/default"), &json!({"metadata": {"finalizers": null}})).await?;
+            if api
+                .get(&format!("{networks}/default"))
+                .await?
+                .is_some_and(|old| old.is_leaving())
+            {
+                api.merge(
+                    &format!("{networks}/default"),
+                    &json!({"metadata": {"finalizers": null}}),
+                )
+                .await?;
             }
             api.create(&networks, &network).await?;
             if !profile.service_support() {
-                api.merge(&format!("{networks}/default/status"), &json!({"status": {"phase": "Ready"}})).await?;
+                api.merge(
+                    &format!("{networks}/default/status"),
+                    &json!({"status": {"phase": "Ready"}}),
+                )
+                .await?;
             }
         }
         let exposed = tenant_dns::exposed(api, blueprint, tp).await?;
         for dns in &exposed {
             dns.mend(api).await?;
         }
-        let mut faults = faults.into_iter().map(|(_, fault)| fault).chain(exposed.iter().map(Exposed::fault));
-        faults.next().map_or(Ok(Some(())), |fault| Err(Error::passing(fault)))
+        let mut faults = faults
+            .into_iter()
+            .map(|(_, fault)| fault)
+            .chain(exposed.iter().map(Exposed::fault));
+        faults
+            .next()
+            .map_or(Ok(Some(())), |fault| Err(Error::passing(fault)))
     })
     .await
 }
 
 /// Tenants keep their data where it is, so a change must not send their requests elsewhere.
 /// `found` holds live tenants with their partitions; declared ones count even when unreachable.
-pub fn refuse_stranding(old: &Blueprint, new: &Blueprint, mut found: Vec<(String, String)>) -> Result<()> {
+pub fn refuse_stranding(
+    old: &Blueprint,
+    new: &Blueprint,
+    mut found: Vec<(String, String)>,
+) -> Result<()> {
     found.extend(
-        old.profile
-            .tenants
-            .iter()
-            .filter_map(|tenant| Some((tenant.name.clone(), old.tenants.owner(&tenant.name)?.into()))),
+        old.profile.tenants.iter().filter_map(|tenant| {
+            Some((tenant.name.clone(), old.tenants.owner(&tenant.name)?.into()))
+        }),
     );
     found.sort();
     found.dedup();
     let stranded = |(tenant, home): &(String, String)| {
-        let is_declared = new.profile.tenants.iter().any(|declared| declared.name == *tenant);
-        let target = new.tenants.owner(tenant).filter(|target| target != home && tenant != "system")?;
+        let is_declared = new
+            .profile
+            .tenants
+            .iter()
+            .any(|declared| declared.name == *tenant);
+        let target = new
+            .tenants
+            .owner(tenant)
+            .filter(|target| target != home && tenant != "system")?;
         match new.tp(home) {
-            Some(_) if is_declared || new.profile.routes_tenants() && old.tenants.owner(tenant) == Some(home) => {
+            Some(_)
+                if is_declared
+                    || new.profile.routes_tenants() && old.tenants.owner(tenant) == Some(home) =>
+            {
                 Some(format!(
                     "{tenant} lives on {home} and would be sent to {target}; pin it with `tenants: [{{name: {tenant}, partition: {home}}}]`"
                 ))
@@ -125,6 +180,9 @@ pub fn refuse_stranding(old: &Blueprint, new: &Blueprint, mut found: Vec<(String
     if stranded.is_empty() {
         Ok(())
     } else {
-        Err(Error::invalid(bulleted("this change would strand tenants", stranded)))
+        Err(Error::invalid(bulleted(
+            "this change would strand tenants",
+            stranded,
+        )))
     }
 }

@@ -13,22 +13,27 @@ use crate::error::Result;
 use crate::template::Template;
 
 pub(super) fn render(values: &Value) -> Result<String> {
-    static TEMPLATE: std::sync::LazyLock<Result<Template>> =
-        std::sync::LazyLock::new(|| Template::parse(include_str!("../../templates/machine/haproxy.cfg")));
+    static TEMPLATE: std::sync::LazyLock<Result<Template>> = std::sync::LazyLock::new(|| {
+        Template::parse(include_str!("../../templates/machine/haproxy.cfg"))
+    });
     TEMPLATE.as_ref().map_err(Clone::clone)?.render(values)
 }
 
 impl Builder<'_> {
     pub(super) fn balancer(&mut self) -> Result<()> {
         let blueprint = self.blueprint;
-        let used: Vec<&ControlPlane> =
-            blueprint.planes.iter().filter(|plane| self.balanced.contains(&plane.name)).collect();
+        let used: Vec<&ControlPlane> = blueprint
+            .planes
+            .iter()
+            .filter(|plane| self.balanced.contains(&plane.name))
+            .collect();
         if used.is_empty() {
             return Ok(());
         }
         let planes: Vec<Value> = used.into_iter().map(|plane| self.backend(plane)).collect();
-        let config =
-            render(&json!({"bind": "127.0.0.1", "authority": self.servers_ca(), "planes": planes, "router": false}))?;
+        let config = render(
+            &json!({"bind": "127.0.0.1", "authority": self.servers_ca(), "planes": planes, "router": false}),
+        )?;
         self.haproxy("balancer", "Balancer for replicated control planes", config);
         Ok(())
     }
@@ -45,14 +50,27 @@ impl Builder<'_> {
         })
     }
 
-    pub(super) fn haproxy(&mut self, name: &'static str, description: &'static str, config: String) {
+    pub(super) fn haproxy(
+        &mut self,
+        name: &'static str,
+        description: &'static str,
+        config: String,
+    ) {
         self.spec.packages.insert("haproxy");
         let config = self.spec.add(&format!("{name}.cfg"), Content::Text(config));
         // A reload keeps the port open and lets connections finish.
-        let settings = vec!["Type=notify", "ExecReload=/bin/kill -USR2 $MAINPID", "KillMode=mixed"];
+        let settings = vec![
+            "Type=notify",
+            "ExecReload=/bin/kill -USR2 $MAINPID",
+            "KillMode=mixed",
+        ];
         self.spec.units.push(Unit {
             settings,
-            ..Unit::new(name, description, words(["/usr/sbin/haproxy", "-Ws", "-f", &config]))
+            ..Unit::new(
+                name,
+                description,
+                words(["/usr/sbin/haproxy", "-Ws", "-f", &config]),
+            )
         });
     }
 }

@@ -21,7 +21,9 @@ const RP_CONTROLLERS: &str = "serviceaccount,serviceaccount-token,nodelifecycle,
 
 impl Builder<'_> {
     pub(super) fn control_plane(&mut self) {
-        let Some(plane) = self.blueprint.plane(&self.group.partition) else { return };
+        let Some(plane) = self.blueprint.plane(&self.group.partition) else {
+            return;
+        };
         self.etcd(plane);
         self.api_server(plane);
         self.controller_manager(plane);
@@ -42,47 +44,87 @@ impl Builder<'_> {
 
     fn local_server(&mut self, name: &str, authority: Authority, is_client_too: bool) -> String {
         let addresses = vec![Ipv4Addr::LOCALHOST, self.address()];
-        self.spec.pki(name, Item::Server { authority, name: name.into(), hosts: Vec::new(), addresses, is_client_too })
+        self.spec.pki(
+            name,
+            Item::Server {
+                authority,
+                name: name.into(),
+                hosts: Vec::new(),
+                addresses,
+                is_client_too,
+            },
+        )
     }
 
     fn etcd_ca(&mut self, plane: &ControlPlane) -> String {
-        self.spec.pki("etcd-ca", Item::AuthorityCertificate(Authority::Etcd(plane.name.clone())))
+        self.spec.pki(
+            "etcd-ca",
+            Item::AuthorityCertificate(Authority::Etcd(plane.name.clone())),
+        )
     }
 
     fn etcd(&mut self, plane: &ControlPlane) {
         let address = self.address();
-        let (own, ca) = (self.local_server("etcd", Authority::Etcd(plane.name.clone()), true), self.etcd_ca(plane));
-        let members: Vec<String> =
-            plane.replicas.iter().map(|(name, address)| format!("{name}=https://{address}:{ETCD_PEER_PORT}")).collect();
+        let (own, ca) = (
+            self.local_server("etcd", Authority::Etcd(plane.name.clone()), true),
+            self.etcd_ca(plane),
+        );
+        let members: Vec<String> = plane
+            .replicas
+            .iter()
+            .map(|(name, address)| format!("{name}=https://{address}:{ETCD_PEER_PORT}"))
+            .collect();
         let mut flags = Flags::default();
         flags
             .set("name", &self.group.name)
             .set("data-dir", "/var/lib/etcd/data")
             .set("logger", "zap")
             .set("enable-pprof", true)
-            .set("listen-client-urls", format!("https://127.0.0.1:{ETCD_PORT},https://{address}:{ETCD_PORT}"))
-            .set("advertise-client-urls", format!("https://{address}:{ETCD_PORT}"))
-            .set("listen-peer-urls", format!("https://{address}:{ETCD_PEER_PORT}"))
-            .set("initial-advertise-peer-urls", format!("https://{address}:{ETCD_PEER_PORT}"))
+            .set(
+                "listen-client-urls",
+                format!("https://127.0.0.1:{ETCD_PORT},https://{address}:{ETCD_PORT}"),
+            )
+            .set(
+                "advertise-client-urls",
+                format!("https://{address}:{ETCD_PORT}"),
+            )
+            .set(
+                "listen-peer-urls",
+                format!("https://{address}:{ETCD_PEER_PORT}"),
+            )
+            .set(
+                "initial-advertise-peer-urls",
+                format!("https://{address}:{ETCD_PEER_PORT}"),
+            )
             .set("initial-cluster", members.join(","))
             .set("quota-backend-bytes", 4u64 << 30);
         // A member that comes back must not unseat a healthy leader.
         flags.set("pre-vote", true);
         for side in ["", "peer-"] {
-            flags.set(&format!("{side}cert-file"), &own).set(&format!("{side}key-file"), &own);
-            flags.set(&format!("{side}trusted-ca-file"), &ca).set(&format!("{side}client-cert-auth"), true);
+            flags
+                .set(&format!("{side}cert-file"), &own)
+                .set(&format!("{side}key-file"), &own);
+            flags
+                .set(&format!("{side}trusted-ca-file"), &ca)
+                .set(&format!("{side}client-cert-auth"), true);
         }
         let unit = Unit::new("etcd", "etcd", self.command(Program::Etcd, flags));
         // Ready means in a quorum, which the API server must wait for.
         self.spec.units.push(Unit {
-            settings: vec!["Type=notify", "ExecStartPre=/usr/bin/mountpoint --quiet /var/lib/etcd"],
+            settings: vec![
+                "Type=notify",
+                "ExecStartPre=/usr/bin/mountpoint --quiet /var/lib/etcd",
+            ],
             ..unit
         });
     }
 
     fn serving_certificate(&mut self, plane: &ControlPlane) -> String {
-        let mut addresses =
-            [vec![Ipv4Addr::LOCALHOST, nth(plane.service_cidr, 1)], self.addresses_of(self.group)].concat();
+        let mut addresses = [
+            vec![Ipv4Addr::LOCALHOST, nth(plane.service_cidr, 1)],
+            self.addresses_of(self.group),
+        ]
+        .concat();
         addresses.extend(
             self.blueprint
                 .proxy()
@@ -91,24 +133,42 @@ impl Builder<'_> {
                 .flat_map(|proxy| self.addresses_of(proxy)),
         );
         let mut hosts = vec![server_name(&plane.name), self.group.name.clone()];
-        hosts.extend(["kubernetes", "kubernetes.default", "kubernetes.default.svc"].map(String::from));
-        hosts.push(format!("kubernetes.default.svc.{}", self.blueprint.profile.dns_domain()));
+        hosts.extend(
+            ["kubernetes", "kubernetes.default", "kubernetes.default.svc"].map(String::from),
+        );
+        hosts.push(format!(
+            "kubernetes.default.svc.{}",
+            self.blueprint.profile.dns_domain()
+        ));
         let name = "kube-apiserver".to_string();
         self.spec.pki(
             "kube-apiserver",
-            Item::Server { authority: Authority::Servers, name, hosts, addresses, is_client_too: false },
+            Item::Server {
+                authority: Authority::Servers,
+                name,
+                hosts,
+                addresses,
+                is_client_too: false,
+            },
         )
     }
 
     fn api_server(&mut self, plane: &ControlPlane) {
         let profile = &self.blueprint.profile;
         let name = &plane.name;
-        let user = |user: &str| Subject { user: user.into(), ..Subject::default() };
+        let user = |user: &str| Subject {
+            user: user.into(),
+            ..Subject::default()
+        };
         let serving = self.serving_certificate(plane);
-        let etcd_client =
-            self.spec.pki("etcd-client", Item::Client(Authority::Etcd(name.clone()), user("kube-apiserver")));
-        let aggregator =
-            self.spec.pki("aggregator", Item::Client(Authority::Aggregator(name.clone()), user("aggregator")));
+        let etcd_client = self.spec.pki(
+            "etcd-client",
+            Item::Client(Authority::Etcd(name.clone()), user("kube-apiserver")),
+        );
+        let aggregator = self.spec.pki(
+            "aggregator",
+            Item::Client(Authority::Aggregator(name.clone()), user("aggregator")),
+        );
         let kubelet_caller = self.credential(Identity::KubeletCaller, name);
         let mut flags = Flags::default();
         flags
@@ -128,72 +188,126 @@ impl Builder<'_> {
             .set("etcd-keyfile", &etcd_client)
             .set(
                 "kubelet-certificate-authority",
-                self.spec.pki("kubelets-ca", Item::AuthorityCertificate(Authority::Kubelets)),
+                self.spec.pki(
+                    "kubelets-ca",
+                    Item::AuthorityCertificate(Authority::Kubelets),
+                ),
             )
             .set("kubelet-client-certificate", &kubelet_caller)
             .set("kubelet-client-key", &kubelet_caller)
             .set("kubelet-preferred-address-types", "InternalIP")
             .set(
                 "service-account-key-file",
-                self.spec.pki("service-accounts-public", Item::ServiceAccountPublicKey(name.clone())),
+                self.spec.pki(
+                    "service-accounts-public",
+                    Item::ServiceAccountPublicKey(name.clone()),
+                ),
             )
-            .set("service-account-signing-key-file", self.service_account_key(plane))
-            .set("service-account-issuer", format!("https://{}", server_name(name)))
+            .set(
+                "service-account-signing-key-file",
+                self.service_account_key(plane),
+            )
+            .set(
+                "service-account-issuer",
+                format!("https://{}", server_name(name)),
+            )
             .set("enable-aggregator-routing", true)
             .set("proxy-client-cert-file", &aggregator)
             .set("proxy-client-key-file", &aggregator)
             .set(
                 "requestheader-client-ca-file",
-                self.spec.pki("aggregator-ca", Item::AuthorityCertificate(Authority::Aggregator(name.clone()))),
+                self.spec.pki(
+                    "aggregator-ca",
+                    Item::AuthorityCertificate(Authority::Aggregator(name.clone())),
+                ),
             )
             .set("requestheader-allowed-names", "aggregator")
             .set("requestheader-username-headers", "X-Remote-User")
             .set("requestheader-group-headers", "X-Remote-Group")
             .set("requestheader-extra-headers-prefix", "X-Remote-Extra-");
         if let Some((reads, writes)) = request_limits(self.nodes_served(plane)) {
-            flags.set("max-requests-inflight", reads).set("max-mutating-requests-inflight", writes);
+            flags
+                .set("max-requests-inflight", reads)
+                .set("max-mutating-requests-inflight", writes);
         }
         if self.is_arktos() {
             flags.set("insecure-port", 0).set("service-group-id", 0);
-            flags
-                .set("authorization-mode", "Node,RBAC,ABAC")
-                .set("authorization-policy-file", self.spec.add("discovery.jsonl", Content::Text(discovery_policy())));
+            flags.set("authorization-mode", "Node,RBAC,ABAC").set(
+                "authorization-policy-file",
+                self.spec
+                    .add("discovery.jsonl", Content::Text(discovery_policy())),
+            );
             if profile.service_support() {
-                flags.set("enable-admission-plugins", "NodeRestriction,DeploymentNetwork");
+                flags.set(
+                    "enable-admission-plugins",
+                    "NodeRestriction,DeploymentNetwork",
+                );
             }
         }
         if profile.routes_tenants() {
-            flags.set("token-auth-file", self.spec.add("pki/tokens.csv", Content::Pki(Item::AdminTokenFile)));
+            flags.set(
+                "token-auth-file",
+                self.spec
+                    .add("pki/tokens.csv", Content::Pki(Item::AdminTokenFile)),
+            );
         }
-        let unit = Unit::new("kube-apiserver", "Kubernetes API server", self.command(Program::ApiServer, flags));
-        let health_url = Some(format!("https://127.0.0.1:{API_PORT}{}", super::health_path(profile)));
+        let unit = Unit::new(
+            "kube-apiserver",
+            "Kubernetes API server",
+            self.command(Program::ApiServer, flags),
+        );
+        let health_url = Some(format!(
+            "https://127.0.0.1:{API_PORT}{}",
+            super::health_path(profile)
+        ));
         // It would wait a minute for watches that its clients can simply reopen.
-        self.spec.units.push(Unit { after: vec!["etcd"], settings: vec!["TimeoutStopSec=5"], health_url, ..unit });
+        self.spec.units.push(Unit {
+            after: vec!["etcd"],
+            settings: vec!["TimeoutStopSec=5"],
+            health_url,
+            ..unit
+        });
     }
 
     fn nodes_served(&self, plane: &ControlPlane) -> u32 {
         match plane.role {
-            Role::TpMaster if self.is_arktos() => {
-                self.blueprint.groups.iter().filter(|group| group.role == Role::Node).map(|pool| pool.nodes()).sum()
-            }
+            Role::TpMaster if self.is_arktos() => self
+                .blueprint
+                .groups
+                .iter()
+                .filter(|group| group.role == Role::Node)
+                .map(|pool| pool.nodes())
+                .sum(),
             _ => self.blueprint.nodes_held_by(&plane.name),
         }
     }
 
     fn service_account_key(&mut self, plane: &ControlPlane) -> String {
-        self.spec.pki("service-accounts", Item::ServiceAccountKey(plane.name.clone()))
+        self.spec.pki(
+            "service-accounts",
+            Item::ServiceAccountKey(plane.name.clone()),
+        )
     }
 
     /// What the controller manager and the scheduler have in common.
     fn controller_flags(&mut self, kubeconfig: &str, plane: &ControlPlane) -> Flags {
         let serving = self.local_server("controllers", Authority::Servers, false);
         let mut flags = Flags::default();
-        flags.set("tls-cert-file", &serving).set("tls-private-key-file", &serving);
+        flags
+            .set("tls-cert-file", &serving)
+            .set("tls-private-key-file", &serving);
         flags.set(
             "client-ca-file",
-            self.spec.pki("observers-ca", Item::AuthorityCertificate(Authority::Observers(plane.name.clone()))),
+            self.spec.pki(
+                "observers-ca",
+                Item::AuthorityCertificate(Authority::Observers(plane.name.clone())),
+            ),
         );
-        for flag in ["kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"] {
+        for flag in [
+            "kubeconfig",
+            "authentication-kubeconfig",
+            "authorization-kubeconfig",
+        ] {
             flags.set(flag, kubeconfig);
         }
         // Alone, election only adds a way to fail: a lease lost under load ends the process.
@@ -205,7 +319,10 @@ impl Builder<'_> {
     }
 
     fn resource_providers(&mut self, flags: &mut Flags) -> Vec<String> {
-        let kubeconfigs = self.kubeconfigs(Identity::NodeWatcher, self.blueprint.planes_of(Role::RpMaster));
+        let kubeconfigs = self.kubeconfigs(
+            Identity::NodeWatcher,
+            self.blueprint.planes_of(Role::RpMaster),
+        );
         if !kubeconfigs.is_empty() {
             flags.set("resource-providers", kubeconfigs.join(","));
         }
@@ -217,27 +334,44 @@ impl Builder<'_> {
         let home = self.kubeconfig(Identity::ControllerManager, plane);
         let mut flags = self.controller_flags(&home, plane);
         flags
-            .set("cluster-name", format!("{}-{}", blueprint.name(), plane.name))
+            .set(
+                "cluster-name",
+                format!("{}-{}", blueprint.name(), plane.name),
+            )
             .set("use-service-account-credentials", true)
             .set("root-ca-file", self.servers_ca())
-            .set("service-account-private-key-file", self.service_account_key(plane));
+            .set(
+                "service-account-private-key-file",
+                self.service_account_key(plane),
+            );
         if !self.is_arktos() {
-            let key = self.spec.pki("clients-ca-key", Item::AuthorityKey(Authority::Clients(plane.name.clone())));
-            flags.set("cluster-signing-cert-file", self.clients_ca(&plane.name)).set("cluster-signing-key-file", key);
+            let key = self.spec.pki(
+                "clients-ca-key",
+                Item::AuthorityKey(Authority::Clients(plane.name.clone())),
+            );
+            flags
+                .set("cluster-signing-cert-file", self.clients_ca(&plane.name))
+                .set("cluster-signing-key-file", key);
         }
         let mut others = Vec::new();
         if plane.role == Role::RpMaster {
             others = self.kubeconfigs(Identity::PodEvictor, blueprint.planes_of(Role::TpMaster));
-            flags.set("controllers", RP_CONTROLLERS).set("tenant-server-kubeconfig", others.join(","));
+            flags
+                .set("controllers", RP_CONTROLLERS)
+                .set("tenant-server-kubeconfig", others.join(","));
         } else if self.is_arktos() {
             others = self.resource_providers(&mut flags);
             // Arktos fills in the tenant's name. kube-up drops the template with service support, and Mizar then starves.
             let template = manifests::default_network(&blueprint.profile, "{{.}}").to_string();
-            flags
-                .set("controllers", TP_CONTROLLERS)
-                .set("default-network-template-path", self.spec.add("default-network.json", Content::Text(template)));
+            flags.set("controllers", TP_CONTROLLERS).set(
+                "default-network-template-path",
+                self.spec
+                    .add("default-network.json", Content::Text(template)),
+            );
             if let Some((first, last)) = blueprint.tp(&plane.name).and_then(|tp| tp.vpc_octets) {
-                flags.set("vpc-range-start", first).set("vpc-range-end", last);
+                flags
+                    .set("vpc-range-start", first)
+                    .set("vpc-range-end", last);
             }
         }
         let unit = Unit::new(
@@ -252,7 +386,11 @@ impl Builder<'_> {
         let home = self.kubeconfig(Identity::Scheduler, plane);
         let mut flags = self.controller_flags(&home, plane);
         let others = self.resource_providers(&mut flags);
-        let unit = Unit::new("kube-scheduler", "Kubernetes scheduler", self.command(Program::Scheduler, flags));
+        let unit = Unit::new(
+            "kube-scheduler",
+            "Kubernetes scheduler",
+            self.command(Program::Scheduler, flags),
+        );
         self.controller(unit, &home, &others, Some(SCHEDULER_PORT));
     }
 
@@ -289,13 +427,16 @@ impl Builder<'_> {
 /// This gives every tenant what stock Kubernetes gives everyone. It matches no resource.
 fn discovery_policy() -> String {
     let line = |path| {
-        let spec = json!({"group": "system:authenticated", "readonly": true, "nonResourcePath": path});
+        let spec =
+            json!({"group": "system:authenticated", "readonly": true, "nonResourcePath": path});
         format!(
             "{}\n",
             json!({"apiVersion": "abac.authorization.kubernetes.io/v1beta1", "kind": "Policy", "spec": spec})
         )
     };
-    ["/version", "/api", "/api/*", "/apis", "/apis/*"].map(line).concat()
+    ["/version", "/api", "/api/*", "/apis", "/apis/*"]
+        .map(line)
+        .concat()
 }
 
 /// kube-up's steps for requests in flight, reading and writing.

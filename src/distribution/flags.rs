@@ -85,8 +85,16 @@ const WIRING: &[&str] = &[
 ];
 
 impl Program {
-    const ALL: [Self; 8] =
-        [Etcd, ApiServer, ControllerManager, Scheduler, NetworkController, Kubelet, KubeProxy, Kubemark];
+    const ALL: [Self; 8] = [
+        Etcd,
+        ApiServer,
+        ControllerManager,
+        Scheduler,
+        NetworkController,
+        Kubelet,
+        KubeProxy,
+        Kubemark,
+    ];
 
     /// Its binary, and its key under `components`.
     fn names(self) -> (&'static str, &'static str) {
@@ -134,12 +142,26 @@ impl Builder<'_> {
     /// The settings that apply on this machine, weakest first.
     fn layers(&self, program: Program) -> Vec<Component> {
         let profile = &self.blueprint.profile;
-        let (tps, rps, partition) = (&profile.tenant_partitions, &profile.resource_partitions, &self.group.partition);
+        let (tps, rps, partition) = (
+            &profile.tenant_partitions,
+            &profile.resource_partitions,
+            &self.group.partition,
+        );
         let (role, own) = match partition.starts_with("tp-") {
-            true => (&tps.components, tps.overrides.get(partition).map(|own| &own.components)),
-            false => (&rps.components, rps.overrides.get(partition).map(|own| &own.components)),
+            true => (
+                &tps.components,
+                tps.overrides.get(partition).map(|own| &own.components),
+            ),
+            false => (
+                &rps.components,
+                rps.overrides.get(partition).map(|own| &own.components),
+            ),
         };
-        [&profile.components, role].into_iter().chain(own).map(|layer| program.settings(layer).clone()).collect()
+        [&profile.components, role]
+            .into_iter()
+            .chain(own)
+            .map(|layer| program.settings(layer).clone())
+            .collect()
     }
 
     /// Ubuntu's is older than the 3.4 that API servers expect, and an image's ID does not say which it is.
@@ -148,7 +170,10 @@ impl Builder<'_> {
         if self.blueprint.allocations.pinned.trusts_unknown_images {
             return !image.contains("ubuntu");
         }
-        image.rsplit('/').next().is_some_and(|name| name.starts_with("debian-"))
+        image
+            .rsplit('/')
+            .next()
+            .is_some_and(|name| name.starts_with("debian-"))
     }
 
     pub(super) fn command(&mut self, program: Program, mut flags: Flags) -> Vec<String> {
@@ -171,7 +196,11 @@ impl Builder<'_> {
         if !gates.is_empty() {
             flags.set(
                 "feature-gates",
-                gates.iter().map(|(gate, on)| format!("{gate}={on}")).collect::<Vec<_>>().join(","),
+                gates
+                    .iter()
+                    .map(|(gate, on)| format!("{gate}={on}"))
+                    .collect::<Vec<_>>()
+                    .join(","),
             );
         }
         let binary = match own_binary {
@@ -182,7 +211,15 @@ impl Builder<'_> {
             }
             None => self.spec.binary(name, Artifact::Release(name)),
         };
-        [binary].into_iter().chain(flags.0.iter().map(|(flag, value)| format!("--{flag}={value}"))).collect()
+        [binary]
+            .into_iter()
+            .chain(
+                flags
+                    .0
+                    .iter()
+                    .map(|(flag, value)| format!("--{flag}={value}")),
+            )
+            .collect()
     }
 }
 
@@ -193,29 +230,49 @@ fn arktos_gates(profile: &Profile) -> impl Iterator<Item = &'static str> {
         ("MandatoryArktosNetwork", profile.service_support()),
         ("MizarVPCRangeNoOverlap", profile.is_mizar()),
     ];
-    gates.into_iter().filter(|(_, wanted)| *wanted && profile.is_arktos()).map(|(gate, _)| gate)
+    gates
+        .into_iter()
+        .filter(|(_, wanted)| *wanted && profile.is_arktos())
+        .map(|(gate, _)| gate)
 }
 
 pub fn problems(profile: &Profile) -> Vec<Problem> {
     let (tps, rps) = (&profile.tenant_partitions, &profile.resource_partitions);
     let mut sections = vec![(String::new(), &profile.components)];
-    sections.extend([("tenantPartitions.".into(), &tps.components), ("resourcePartitions.".into(), &rps.components)]);
-    sections.extend(
-        tps.overrides.iter().map(|(name, own)| (format!("tenantPartitions.overrides.{name}."), &own.components)),
-    );
-    sections.extend(
-        rps.overrides.iter().map(|(name, own)| (format!("resourcePartitions.overrides.{name}."), &own.components)),
-    );
+    sections.extend([
+        ("tenantPartitions.".into(), &tps.components),
+        ("resourcePartitions.".into(), &rps.components),
+    ]);
+    sections.extend(tps.overrides.iter().map(|(name, own)| {
+        (
+            format!("tenantPartitions.overrides.{name}."),
+            &own.components,
+        )
+    }));
+    sections.extend(rps.overrides.iter().map(|(name, own)| {
+        (
+            format!("resourcePartitions.overrides.{name}."),
+            &own.components,
+        )
+    }));
     let mut problems = gate_problems("featureGates", &profile.feature_gates);
     for (section, components) in sections {
         for program in Program::ALL {
-            let (field, settings) =
-                (format!("{section}components.{}", program.names().1), program.settings(components));
+            let (field, settings) = (
+                format!("{section}components.{}", program.names().1),
+                program.settings(components),
+            );
             let refused = |(flag, value): (&String, &String)| {
-                Some(Problem::new(format!("{field}.flags.{}", flag.escape_debug()), refusal(profile, flag, value)?))
+                Some(Problem::new(
+                    format!("{field}.flags.{}", flag.escape_debug()),
+                    refusal(profile, flag, value)?,
+                ))
             };
             problems.extend(settings.flags.iter().filter_map(refused));
-            problems.extend(gate_problems(&format!("{field}.featureGates"), &settings.feature_gates));
+            problems.extend(gate_problems(
+                &format!("{field}.featureGates"),
+                &settings.feature_gates,
+            ));
             if !program.takes_gates() && !settings.feature_gates.is_empty() {
                 problems.push(Problem::new(
                     format!("{field}.featureGates"),
@@ -228,13 +285,22 @@ pub fn problems(profile: &Profile) -> Vec<Problem> {
 }
 
 fn refusal(profile: &Profile, flag: &str, value: &str) -> Option<&'static str> {
-    let is_wiring =
-        WIRING.iter().any(|wired| wired.strip_suffix('*').map_or(flag == *wired, |prefix| flag.starts_with(prefix)));
-    let is_replicated =
-        |kind: &str, ids: Vec<u32>| ids.iter().any(|id| profile.master(&format!("{kind}-{id}")).replicas > Some(1));
+    let is_wiring = WIRING.iter().any(|wired| {
+        wired
+            .strip_suffix('*')
+            .map_or(flag == *wired, |prefix| flag.starts_with(prefix))
+    });
+    let is_replicated = |kind: &str, ids: Vec<u32>| {
+        ids.iter()
+            .any(|id| profile.master(&format!("{kind}-{id}")).replicas > Some(1))
+    };
     if flag.starts_with('-') {
         Some("write the flag's name without its leading dashes")
-    } else if flag.is_empty() || !flag.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
+    } else if flag.is_empty()
+        || !flag
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+    {
         Some("is not a flag's name; use lower-case letters, digits and hyphens")
     } else if flag == "feature-gates" {
         Some("would drop the gates that the cluster needs; use `featureGates`")
@@ -251,7 +317,9 @@ fn refusal(profile: &Profile, flag: &str, value: &str) -> Option<&'static str> {
 }
 
 fn gate_problems(field: &str, gates: &BTreeMap<String, bool>) -> Vec<Problem> {
-    let malformed = gates.keys().filter(|gate| gate.is_empty() || !gate.chars().all(|c| c.is_ascii_alphanumeric()));
+    let malformed = gates
+        .keys()
+        .filter(|gate| gate.is_empty() || !gate.chars().all(|c| c.is_ascii_alphanumeric()));
     malformed
         .map(|gate| {
             Problem::new(

@@ -28,8 +28,12 @@ impl Builder<'_> {
     pub(super) fn hollow_nodes(&mut self, home: &ControlPlane) {
         let kubeconfig = self.kubeconfig(Identity::Kubelet, home);
         let mut flags = Flags::default();
-        flags.set("morph", "kubelet").set("kubeconfig", &kubeconfig).set("kubelet-read-only-port", 0);
-        let others = self.tenant_servers(Identity::Kubelet, "tenant-server-kubeconfigs", &mut flags);
+        flags
+            .set("morph", "kubelet")
+            .set("kubeconfig", &kubeconfig)
+            .set("kubelet-read-only-port", 0);
+        let others =
+            self.tenant_servers(Identity::Kubelet, "tenant-server-kubeconfigs", &mut flags);
         let mut before = Vec::new();
         if self.is_arktos() {
             flags.set("resource-server-kubeconfig", &kubeconfig);
@@ -38,9 +42,19 @@ impl Builder<'_> {
             self.set_labels_and_taints(&mut flags);
         }
         // One wait for all of them: hundreds of pollers would slow the API servers' start.
-        let wait = Unit::new("partitions-ready", "Wait for the control planes", self.wait_for(&kubeconfig, &others));
-        self.spec.units.push(Unit { runs_once: true, ..wait });
-        let script = self.spec.script("hollow-node", include_str!("../../templates/machine/hollow-node.sh"));
+        let wait = Unit::new(
+            "partitions-ready",
+            "Wait for the control planes",
+            self.wait_for(&kubeconfig, &others),
+        );
+        self.spec.units.push(Unit {
+            runs_once: true,
+            ..wait
+        });
+        let script = self.spec.script(
+            "hollow-node",
+            include_str!("../../templates/machine/hollow-node.sh"),
+        );
         let command = [vec![script], self.command(Program::Kubemark, flags)].concat();
         self.spec.units.push(Unit {
             instances: self.group.hollow_nodes(),
@@ -52,11 +66,24 @@ impl Builder<'_> {
     }
 
     fn registration(&mut self, kubeconfig: &str) -> Vec<String> {
-        let script =
-            self.spec.script("register-hollow-node", include_str!("../../templates/machine/register-hollow-node.sh"));
+        let script = self.spec.script(
+            "register-hollow-node",
+            include_str!("../../templates/machine/register-hollow-node.sh"),
+        );
         let labels: Value = self.node_labels().into_iter().collect();
-        let taints: Value = self.group.pool.iter().flat_map(|pool| &pool.taints).map(|text| taint(text)).collect();
-        vec![script, kubeconfig.into(), labels.to_string(), taints.to_string()]
+        let taints: Value = self
+            .group
+            .pool
+            .iter()
+            .flat_map(|pool| &pool.taints)
+            .map(|text| taint(text))
+            .collect();
+        vec![
+            script,
+            kubeconfig.into(),
+            labels.to_string(),
+            taints.to_string(),
+        ]
     }
 }
 

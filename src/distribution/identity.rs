@@ -54,8 +54,13 @@ impl Identity {
 
     pub fn subject(self, is_arktos: bool) -> Subject {
         // Kubelets ask by an access review, which Arktos grants to this group alone.
-        let group = (self == Self::Admin || is_arktos && self == Self::KubeletCaller).then(|| "system:masters".into());
-        Subject { user: self.user().into(), group, tenant: is_arktos.then(|| "system".into()) }
+        let group = (self == Self::Admin || is_arktos && self == Self::KubeletCaller)
+            .then(|| "system:masters".into());
+        Subject {
+            user: self.user().into(),
+            group,
+            tenant: is_arktos.then(|| "system".into()),
+        }
     }
 }
 
@@ -66,22 +71,36 @@ pub fn server_name(partition: &str) -> String {
 
 impl Builder<'_> {
     pub(super) fn servers_ca(&mut self) -> String {
-        self.spec.pki("servers-ca", Item::AuthorityCertificate(Authority::Servers))
+        self.spec
+            .pki("servers-ca", Item::AuthorityCertificate(Authority::Servers))
     }
 
     pub(super) fn clients_ca(&mut self, partition: &str) -> String {
-        self.spec.pki("clients-ca", Item::AuthorityCertificate(Authority::Clients(partition.into())))
+        self.spec.pki(
+            "clients-ca",
+            Item::AuthorityCertificate(Authority::Clients(partition.into())),
+        )
     }
 
     pub(super) fn credential(&mut self, identity: Identity, partition: &str) -> String {
-        let item = Item::Client(Authority::Clients(partition.into()), identity.subject(self.is_arktos()));
-        self.spec.pki(&format!("{}.{partition}", identity.short_name()), item)
+        let item = Item::Client(
+            Authority::Clients(partition.into()),
+            identity.subject(self.is_arktos()),
+        );
+        self.spec
+            .pki(&format!("{}.{partition}", identity.short_name()), item)
     }
 
     /// For the metrics and profiles of controllers. No API server trusts its authority, so its group opens nothing else.
     pub(super) fn observer(&mut self, partition: &str) -> String {
-        let subject = Subject { user: "scaleout:observer".into(), ..Identity::Admin.subject(self.is_arktos()) };
-        self.spec.pki(&format!("observer.{partition}"), Item::Client(Authority::Observers(partition.into()), subject))
+        let subject = Subject {
+            user: "scaleout:observer".into(),
+            ..Identity::Admin.subject(self.is_arktos())
+        };
+        self.spec.pki(
+            &format!("observer.{partition}"),
+            Item::Client(Authority::Observers(partition.into()), subject),
+        )
     }
 
     pub(super) fn kubeconfig(&mut self, identity: Identity, plane: &ControlPlane) -> String {
@@ -95,10 +114,17 @@ impl Builder<'_> {
         identity: Identity,
         planes: impl Iterator<Item = &'p ControlPlane>,
     ) -> Vec<String> {
-        planes.map(|plane| self.kubeconfig(identity, plane)).collect()
+        planes
+            .map(|plane| self.kubeconfig(identity, plane))
+            .collect()
     }
 
-    pub(super) fn kubeconfig_with(&mut self, name: &str, credential: &str, plane: &ControlPlane) -> String {
+    pub(super) fn kubeconfig_with(
+        &mut self,
+        name: &str,
+        credential: &str,
+        plane: &ControlPlane,
+    ) -> String {
         let (address, port) = match &plane.replicas[..] {
             [(_, only)] => (*only, API_PORT),
             _ => {
@@ -113,12 +139,21 @@ impl Builder<'_> {
             .replace("SERVER", &format!("https://{address}:{port}"))
             .replace("AUTHORITY", &self.servers_ca())
             .replace("CREDENTIAL", credential);
-        self.spec.add(&format!("kubeconfig/{name}.{}", plane.name), Content::Text(text))
+        self.spec.add(
+            &format!("kubeconfig/{name}.{}", plane.name),
+            Content::Text(text),
+        )
     }
 
     /// Holds a unit back until its partitions are set up, so that a restart always means a fault.
     pub(super) fn wait_for(&mut self, home: &str, others: &[String]) -> Vec<String> {
-        let script = self.spec.script("await-partitions", include_str!("../../templates/machine/await-partitions.sh"));
-        [script, home.into()].into_iter().chain(others.iter().cloned()).collect()
+        let script = self.spec.script(
+            "await-partitions",
+            include_str!("../../templates/machine/await-partitions.sh"),
+        );
+        [script, home.into()]
+            .into_iter()
+            .chain(others.iter().cloned())
+            .collect()
     }
 }

@@ -21,7 +21,9 @@ pub fn of(blueprint: &Blueprint, plane: &ControlPlane) -> Result<Vec<Value>> {
     let profile = &blueprint.profile;
     let mut objects = access(blueprint, plane);
     if profile.is_arktos() {
-        objects.extend(parse(include_str!("../../templates/manifests/network-crd.yaml"))?);
+        objects.extend(parse(include_str!(
+            "../../templates/manifests/network-crd.yaml"
+        ))?);
     }
     match blueprint.tp(&plane.name) {
         Some(tp) if profile.is_mizar() => objects.extend(mizar::manifests(blueprint, tp, plane)?),
@@ -31,7 +33,10 @@ pub fn of(blueprint: &Blueprint, plane: &ControlPlane) -> Result<Vec<Value>> {
                 "domain": profile.dns_domain(), "service_ip": tp.dns_service_ip(), "image": DNS_IMAGE,
                 "hollow_label": HOLLOW_LABEL, "api_address": address, "api_port": port,
             });
-            objects.extend(parse(&template::render(include_str!("../../templates/manifests/dns.yaml"), &values)?)?);
+            objects.extend(parse(&template::render(
+                include_str!("../../templates/manifests/dns.yaml"),
+                &values,
+            )?)?);
         }
         _ => {}
     }
@@ -44,9 +49,19 @@ pub(super) fn parse(yaml: &str) -> Result<Vec<Value>> {
 
 /// Where system pods find their API server without a service address.
 pub fn address_for_pods(blueprint: &Blueprint, plane: &ControlPlane) -> (Ipv4Addr, u16) {
-    match blueprint.proxy().and_then(|proxy| proxy.address).filter(|_| plane.is_replicated()) {
+    match blueprint
+        .proxy()
+        .and_then(|proxy| proxy.address)
+        .filter(|_| plane.is_replicated())
+    {
         Some(proxy) => (proxy, plane.balancer_port),
-        None => (plane.replicas.first().map_or(Ipv4Addr::UNSPECIFIED, |(_, address)| *address), API_PORT),
+        None => (
+            plane
+                .replicas
+                .first()
+                .map_or(Ipv4Addr::UNSPECIFIED, |(_, address)| *address),
+            API_PORT,
+        ),
     }
 }
 
@@ -72,20 +87,30 @@ fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
                 .collect(),
         ),
         binding("await", "scaleout:await", "Group", "system:authenticated"),
-        cluster_role("monitor", vec![json!({"nonResourceURLs": ["/metrics", "/debug/pprof/*"], "verbs": ["get"]})]),
+        cluster_role(
+            "monitor",
+            vec![json!({"nonResourceURLs": ["/metrics", "/debug/pprof/*"], "verbs": ["get"]})],
+        ),
         user_binding(Identity::Monitor, "scaleout:monitor"),
         user_binding(Identity::KubeletCaller, "system:kubelet-api-admin"),
     ];
     let mut grant = |identity: Identity, granted: &[(&str, &str, &str)]| {
         objects.push(cluster_role(identity.short_name(), rules(granted)));
-        objects.push(user_binding(identity, &format!("scaleout:{}", identity.short_name())));
+        objects.push(user_binding(
+            identity,
+            &format!("scaleout:{}", identity.short_name()),
+        ));
     };
     if !is_arktos {
         let requests = "certificates.k8s.io";
         grant(
             Identity::Bootstrap,
             &[
-                (requests, "certificatesigningrequests", "create,get,list,watch"),
+                (
+                    requests,
+                    "certificatesigningrequests",
+                    "create,get,list,watch",
+                ),
                 (requests, "certificatesigningrequests/nodeclient", "create"),
             ],
         );
@@ -97,7 +122,11 @@ fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
     if plane.role == Role::RpMaster {
         grant(
             Identity::NodeWatcher,
-            &[("", "nodes", READ), ("", "nodes/status", "patch"), ("storage.k8s.io", "csinodes", READ)],
+            &[
+                ("", "nodes", READ),
+                ("", "nodes/status", "patch"),
+                ("storage.k8s.io", "csinodes", READ),
+            ],
         );
     } else if is_arktos {
         grant(Identity::Scheduler, &[HOLD_LEASES, WRITE_EVENTS]);
@@ -113,7 +142,11 @@ fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
         grant(
             Identity::NetworkController,
             &[
-                ("arktos.futurewei.com", "networks,networks/status", "get,list,watch,update"),
+                (
+                    "arktos.futurewei.com",
+                    "networks,networks/status",
+                    "get,list,watch,update",
+                ),
                 ("", "services,serviceaccounts,configmaps", "get,create"),
                 ("apps", "deployments", "get,create"),
                 (RBAC, "clusterroles,clusterrolebindings", "get,create"),
@@ -132,8 +165,11 @@ fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
         ));
     }
     // The Node authorizer knows only kubelets with a certificate of their own and a Node object here.
-    let holds_hollow_nodes =
-        blueprint.rps.iter().filter(|rp| rp.home == plane.name).any(|rp| blueprint.hollow_nodes_in(&rp.name) > 0);
+    let holds_hollow_nodes = blueprint
+        .rps
+        .iter()
+        .filter(|rp| rp.home == plane.name)
+        .any(|rp| blueprint.hollow_nodes_in(&rp.name) > 0);
     if is_arktos || holds_hollow_nodes {
         objects.push(user_binding(Identity::Kubelet, "system:node"));
     }

@@ -17,12 +17,23 @@ pub const KINDS: [(&str, &str); 6] = [
     ("Endpoint", "endpoints"),
 ];
 
-pub fn manifests(blueprint: &Blueprint, tp: &TenantPartition, plane: &ControlPlane) -> Result<Vec<Value>> {
+pub fn manifests(
+    blueprint: &Blueprint,
+    tp: &TenantPartition,
+    plane: &ControlPlane,
+) -> Result<Vec<Value>> {
     let settings = &blueprint.profile.network.mizar;
     let image = |chosen: &Option<String>, usual: &str| {
         let name = chosen.as_deref().unwrap_or(usual);
-        let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
-        if has_tag { name.to_string() } else { format!("{name}:{}", settings.tag.as_deref().unwrap_or("0.91")) }
+        let has_tag = name
+            .rsplit('/')
+            .next()
+            .is_some_and(|last| last.contains([':', '@']));
+        if has_tag {
+            name.to_string()
+        } else {
+            format!("{name}:{}", settings.tag.as_deref().unwrap_or("0.91"))
+        }
     };
     let (address, port) = address_for_pods(blueprint, plane);
     let values = json!({
@@ -38,5 +49,8 @@ pub fn manifests(blueprint: &Blueprint, tp: &TenantPartition, plane: &ControlPla
         "api_address": address,
         "api_port": port,
     });
-    parse(&template::render(include_str!("../../templates/manifests/mizar.yaml"), &values)?)
+    parse(&template::render(
+        include_str!("../../templates/manifests/mizar.yaml"),
+        &values,
+    )?)
 }

@@ -43,7 +43,13 @@ struct Builder<'a> {
 }
 
 pub fn spec(blueprint: &Blueprint, group: &Group, public: &PublicAddresses) -> Result<Spec> {
-    let mut builder = Builder { blueprint, group, public, spec: Spec::default(), balanced: Vec::new() };
+    let mut builder = Builder {
+        blueprint,
+        group,
+        public,
+        spec: Spec::default(),
+        balanced: Vec::new(),
+    };
     match group.role {
         Role::TpMaster | Role::RpMaster => builder.control_plane(),
         Role::Node => builder.node()?,
@@ -63,7 +69,11 @@ pub fn spec(blueprint: &Blueprint, group: &Group, public: &PublicAddresses) -> R
 
 /// Where an API server says whether it can serve.
 pub fn health_path(profile: &Profile) -> &'static str {
-    if profile.is_arktos() { "/healthz" } else { "/readyz" }
+    if profile.is_arktos() {
+        "/healthz"
+    } else {
+        "/readyz"
+    }
 }
 
 impl Builder<'_> {
@@ -73,6 +83,10 @@ impl Builder<'_> {
 
     /// The fixed and, once known, the public address of a master or the proxy.
     fn addresses_of(&self, group: &Group) -> Vec<Ipv4Addr> {
-        group.address.into_iter().chain(self.public.get(&group.name).copied()).collect()
+        group
+            .address
+            .into_iter()
+            .chain(self.public.get(&group.name).copied())
+            .collect()
     }
 }

@@ -36,11 +36,20 @@ impl Builder<'_> {
         self.runtime();
         let mut flags = Flags::default();
         // Arktos approves no request for a node's own certificate: its access reviews lose the user's tenant.
-        let first = self.kubeconfig(if self.is_arktos() { Identity::Kubelet } else { Identity::Bootstrap }, home);
+        let first = self.kubeconfig(
+            if self.is_arktos() {
+                Identity::Kubelet
+            } else {
+                Identity::Bootstrap
+            },
+            home,
+        );
         if self.is_arktos() {
             flags.set("kubeconfig", &first);
         } else {
-            flags.set("bootstrap-kubeconfig", &first).set("kubeconfig", "/var/lib/kubelet/kubeconfig");
+            flags
+                .set("bootstrap-kubeconfig", &first)
+                .set("kubeconfig", "/var/lib/kubelet/kubeconfig");
         }
         self.set_labels_and_taints(&mut flags);
         self.kubelet(flags, &first, home, rp.node_range);
@@ -61,11 +70,20 @@ impl Builder<'_> {
             group: Some("system:nodes".into()),
             tenant: None,
         };
-        let credential = self.spec.pki("node", Item::Client(Authority::Clients(home.name.clone()), subject));
+        let credential = self.spec.pki(
+            "node",
+            Item::Client(Authority::Clients(home.name.clone()), subject),
+        );
         let kubeconfig = self.kubeconfig_with("node", &credential, home);
         let mut flags = Flags::default();
-        flags.set("kubeconfig", &kubeconfig).set("register-with-taints", "node-role.kubernetes.io/master=:NoSchedule");
-        let own_address = self.group.address.map_or(self.blueprint.master_range, Ipv4Net::from);
+        flags.set("kubeconfig", &kubeconfig).set(
+            "register-with-taints",
+            "node-role.kubernetes.io/master=:NoSchedule",
+        );
+        let own_address = self
+            .group
+            .address
+            .map_or(self.blueprint.master_range, Ipv4Net::from);
         self.kubelet(flags, &kubeconfig, home, own_address);
         self.kube_proxy(home);
         Ok(())
@@ -75,25 +93,55 @@ impl Builder<'_> {
         let mut labels = vec![(PARTITION_LABEL, self.group.partition.as_str())];
         if let Some(pool) = &self.group.pool {
             labels.push((POOL_LABEL, &pool.name));
-            labels.extend(pool.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+            labels.extend(
+                pool.labels
+                    .iter()
+                    .map(|(key, value)| (key.as_str(), value.as_str())),
+            );
         }
         labels.extend((self.group.hollow_nodes() > 0).then_some((HOLLOW_LABEL, "true")));
         labels
     }
 
     pub(super) fn set_labels_and_taints(&self, flags: &mut Flags) {
-        let labels: Vec<String> = self.node_labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let labels: Vec<String> = self
+            .node_labels()
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
         flags.set("node-labels", labels.join(","));
-        if let Some(pool) = self.group.pool.as_ref().filter(|pool| !pool.taints.is_empty()) {
+        if let Some(pool) = self
+            .group
+            .pool
+            .as_ref()
+            .filter(|pool| !pool.taints.is_empty())
+        {
             // Arktos' parser wants the `=` even without a value.
-            let spelled =
-                |taint: &String| if taint.contains('=') { taint.clone() } else { taint.replacen(':', "=:", 1) };
-            flags.set("register-with-taints", pool.taints.iter().map(spelled).collect::<Vec<_>>().join(","));
+            let spelled = |taint: &String| {
+                if taint.contains('=') {
+                    taint.clone()
+                } else {
+                    taint.replacen(':', "=:", 1)
+                }
+            };
+            flags.set(
+                "register-with-taints",
+                pool.taints
+                    .iter()
+                    .map(spelled)
+                    .collect::<Vec<_>>()
+                    .join(","),
+            );
         }
     }
 
     /// Arktos nodes take pods and services from every tenant partition.
-    pub(super) fn tenant_servers(&mut self, identity: Identity, flag: &str, flags: &mut Flags) -> Vec<String> {
+    pub(super) fn tenant_servers(
+        &mut self,
+        identity: Identity,
+        flag: &str,
+        flags: &mut Flags,
+    ) -> Vec<String> {
         if !self.is_arktos() || self.group.role != Role::Node {
             return Vec::new();
         }
@@ -113,27 +161,73 @@ impl Builder<'_> {
         ]);
         let config = match self.is_arktos() {
             true => "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\"]\n".into(),
-            false => include_str!("../../templates/machine/containerd.toml").replace("PAUSE_IMAGE", PAUSE_IMAGE),
+            false => include_str!("../../templates/machine/containerd.toml")
+                .replace("PAUSE_IMAGE", PAUSE_IMAGE),
         };
         let config = self.spec.add("containerd.toml", Content::Text(config));
-        let containerd = Unit::new("containerd", "containerd", words(["/usr/bin/containerd", "--config", &config]));
-        self.spec.units.push(Unit { settings: RUNTIME_SETTINGS.into(), ..containerd });
-        let runtime = if self.is_arktos() { "docker" } else { "containerd" };
+        let containerd = Unit::new(
+            "containerd",
+            "containerd",
+            words(["/usr/bin/containerd", "--config", &config]),
+        );
+        self.spec.units.push(Unit {
+            settings: RUNTIME_SETTINGS.into(),
+            ..containerd
+        });
+        let runtime = if self.is_arktos() {
+            "docker"
+        } else {
+            "containerd"
+        };
         if self.is_arktos() {
             self.spec.packages.insert("docker.io");
-            let config =
-                self.spec.add("docker.json", Content::Text(include_str!("../../templates/machine/docker.json").into()));
+            let config = self.spec.add(
+                "docker.json",
+                Content::Text(include_str!("../../templates/machine/docker.json").into()),
+            );
             // Debian installs it in /usr/sbin and Ubuntu in /usr/bin.
-            let docker = Unit::new("docker", "Docker", words(["/usr/bin/env", "dockerd", "--config-file", &config]));
+            let docker = Unit::new(
+                "docker",
+                "Docker",
+                words(["/usr/bin/env", "dockerd", "--config-file", &config]),
+            );
             // Docker 29.0 to 29.2 would refuse the kubelet's API version. Older ones refuse this key in docker.json.
-            let settings = [&RUNTIME_SETTINGS[..], &["Environment=DOCKER_MIN_API_VERSION=1.24"]].concat();
-            self.spec.units.push(Unit { settings, after: vec!["containerd"], ..docker });
+            let settings = [
+                &RUNTIME_SETTINGS[..],
+                &["Environment=DOCKER_MIN_API_VERSION=1.24"],
+            ]
+            .concat();
+            self.spec.units.push(Unit {
+                settings,
+                after: vec!["containerd"],
+                ..docker
+            });
         }
-        let script = self.spec.script("load-images", include_str!("../../templates/machine/load-images.sh"));
+        let script = self.spec.script(
+            "load-images",
+            include_str!("../../templates/machine/load-images.sh"),
+        );
         let coredns = self.spec.binary("coredns", Artifact::Release("coredns"));
-        let mut command = words([&script, runtime, PAUSE_IMAGE, PROBE_IMAGE, DNS_IMAGE, &coredns]);
-        for (index, archive) in self.blueprint.profile.release.image_archives.iter().enumerate() {
-            command.push(self.spec.binary(&format!("images-{index}.tar"), Artifact::File(archive.clone())));
+        let mut command = words([
+            &script,
+            runtime,
+            PAUSE_IMAGE,
+            PROBE_IMAGE,
+            DNS_IMAGE,
+            &coredns,
+        ]);
+        for (index, archive) in self
+            .blueprint
+            .profile
+            .release
+            .image_archives
+            .iter()
+            .enumerate()
+        {
+            command.push(self.spec.binary(
+                &format!("images-{index}.tar"),
+                Artifact::File(archive.clone()),
+            ));
         }
         self.spec.units.push(Unit {
             runs_once: true,
@@ -142,7 +236,13 @@ impl Builder<'_> {
         });
     }
 
-    fn kubelet(&mut self, mut flags: Flags, first_kubeconfig: &str, home: &ControlPlane, addresses: Ipv4Net) {
+    fn kubelet(
+        &mut self,
+        mut flags: Flags,
+        first_kubeconfig: &str,
+        home: &ControlPlane,
+        addresses: Ipv4Net,
+    ) {
         let profile = &self.blueprint.profile;
         let tp = self.blueprint.tp(&home.name).filter(|_| !self.is_arktos());
         let config = json!({
@@ -160,25 +260,44 @@ impl Builder<'_> {
             "tlsCertFile": "/run/scaleout/kubelet.pem",
             "tlsPrivateKeyFile": "/run/scaleout/kubelet.pem",
         });
-        flags.set("config", self.spec.add("kubelet.json", Content::Text(format!("{config:#}\n"))));
-        flags.set("hostname-override", fact("NAME")).set("node-ip", fact("ADDRESS"));
+        flags.set(
+            "config",
+            self.spec
+                .add("kubelet.json", Content::Text(format!("{config:#}\n"))),
+        );
+        flags
+            .set("hostname-override", fact("NAME"))
+            .set("node-ip", fact("ADDRESS"));
         let others = self.tenant_servers(Identity::Kubelet, "tenant-server-kubeconfig", &mut flags);
         self.spec.cgroup = profile.required_cgroup();
         if self.is_arktos() {
             flags
                 .set("container-runtime", "docker")
-                .set("container-runtime-endpoint", "unix:///var/run/dockershim.sock")
+                .set(
+                    "container-runtime-endpoint",
+                    "unix:///var/run/dockershim.sock",
+                )
                 // With any endpoint it asks for the daemon's newest API, which from Docker 25 on omits the image's size.
                 .set("docker-endpoint", "")
                 .set("network-plugin", "cni")
                 .set("cni-bin-dir", "/opt/cni/bin,/usr/lib/cni")
                 .set("pod-infra-container-image", PAUSE_IMAGE);
         } else {
-            flags.set("container-runtime-endpoint", "unix:///run/containerd/containerd.sock");
+            flags.set(
+                "container-runtime-endpoint",
+                "unix:///run/containerd/containerd.sock",
+            );
         }
-        let prepare = self.spec.script("prepare-kubelet", include_str!("../../templates/machine/prepare-kubelet.sh"));
+        let prepare = self.spec.script(
+            "prepare-kubelet",
+            include_str!("../../templates/machine/prepare-kubelet.sh"),
+        );
         let before = vec![
-            vec![prepare, self.spec.pki("kubelet-serving", Item::KubeletServing(addresses))],
+            vec![
+                prepare,
+                self.spec
+                    .pki("kubelet-serving", Item::KubeletServing(addresses)),
+            ],
             self.wait_for(first_kubeconfig, &others),
         ];
         let mut command = self.command(Program::Kubelet, flags);
@@ -193,14 +312,25 @@ impl Builder<'_> {
     fn kube_proxy(&mut self, home: &ControlPlane) {
         let kubeconfig = self.kubeconfig(Identity::KubeProxy, home);
         let mut flags = Flags::default();
-        flags.set("kubeconfig", &kubeconfig).set("hostname-override", fact("NAME")).set("proxy-mode", "iptables");
-        let others = self.tenant_servers(Identity::KubeProxy, "tenant-server-kubeconfig", &mut flags);
-        if let Some(rp) = self.blueprint.rp(&self.group.partition).filter(|_| !self.blueprint.profile.is_mizar()) {
+        flags
+            .set("kubeconfig", &kubeconfig)
+            .set("hostname-override", fact("NAME"))
+            .set("proxy-mode", "iptables");
+        let others =
+            self.tenant_servers(Identity::KubeProxy, "tenant-server-kubeconfig", &mut flags);
+        if let Some(rp) = self
+            .blueprint
+            .rp(&self.group.partition)
+            .filter(|_| !self.blueprint.profile.is_mizar())
+        {
             flags.set("cluster-cidr", rp.pod_cidr);
         }
         let before = vec![self.wait_for(&kubeconfig, &others)];
         let mut command = self.command(Program::KubeProxy, flags);
         command.insert(1, format!("{VARIABLE}KUBE_PROXY_HOST_FLAGS"));
-        self.spec.units.push(Unit { before, ..Unit::new("kube-proxy", "Kubernetes service proxy", command) });
+        self.spec.units.push(Unit {
+            before,
+            ..Unit::new("kube-proxy", "Kubernetes service proxy", command)
+        });
     }
 }

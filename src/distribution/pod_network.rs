@@ -25,36 +25,65 @@ impl Builder<'_> {
         if runs_mizar {
             self.mizar_host();
         } else if self.group.role == Role::Node {
-            self.spec.files.insert(KERNEL_SETTINGS_PATH.into(), Content::Text(FORWARDING.into()));
+            self.spec.files.insert(
+                KERNEL_SETTINGS_PATH.into(),
+                Content::Text(FORWARDING.into()),
+            );
         }
-        let partitions: String =
-            blueprint.rps.iter().map(|rp| format!("{} {} {}\n", rp.name, rp.node_range, rp.pod_cidr)).collect();
+        let partitions: String = blueprint
+            .rps
+            .iter()
+            .map(|rp| format!("{} {} {}\n", rp.name, rp.node_range, rp.pod_cidr))
+            .collect();
         self.spec.packages.insert("iptables");
         let mut command = vec![
-            self.spec.script("pod-network", include_str!("../../templates/machine/pod-network.sh")),
+            self.spec.script(
+                "pod-network",
+                include_str!("../../templates/machine/pod-network.sh"),
+            ),
             mode.into(),
             self.group.partition.clone(),
             self.spec.add("partitions", Content::Text(partitions)),
             self.group.hollow_nodes().to_string(),
         ];
         if blueprint.has_overlay() && !blueprint.profile.is_mizar() {
-            command.push(self.spec.add("overlay-masters", Content::Text(self.overlay_masters())));
+            command.push(
+                self.spec
+                    .add("overlay-masters", Content::Text(self.overlay_masters())),
+            );
         }
-        self.spec.units.push(Unit { runs_once: true, ..Unit::new("pod-network", "Pod network", command) });
+        self.spec.units.push(Unit {
+            runs_once: true,
+            ..Unit::new("pod-network", "Pod network", command)
+        });
     }
 
     /// API servers call pods for webhooks, aggregated APIs and their proxy. A master needs to know only itself.
     fn overlay_masters(&self) -> String {
-        let groups = self.blueprint.groups.iter().filter(|group| group.role == Role::TpMaster);
-        let known = groups.filter(|master| self.group.role == Role::Node || master.name == self.group.name);
-        known.filter_map(|master| master.address).map(|address| format!("{address}\n")).collect()
+        let groups = self
+            .blueprint
+            .groups
+            .iter()
+            .filter(|group| group.role == Role::TpMaster);
+        let known =
+            groups.filter(|master| self.group.role == Role::Node || master.name == self.group.name);
+        known
+            .filter_map(|master| master.address)
+            .map(|address| format!("{address}\n"))
+            .collect()
     }
 
     /// What Mizar's own script would install with apt and pip, as far as Mizar uses it.
     fn mizar_host(&mut self) {
         let files = &mut self.spec.files;
-        files.insert(KERNEL_SETTINGS_PATH.into(), Content::Text(format!("{FORWARDING}{MIZAR_KERNEL_SETTINGS}")));
-        files.insert("/etc/systemd/network/10-scaleout-veth.link".into(), Content::Text(KEEP_VETH_ADDRESSES.into()));
+        files.insert(
+            KERNEL_SETTINGS_PATH.into(),
+            Content::Text(format!("{FORWARDING}{MIZAR_KERNEL_SETTINGS}")),
+        );
+        files.insert(
+            "/etc/systemd/network/10-scaleout-veth.link".into(),
+            Content::Text(KEEP_VETH_ADDRESSES.into()),
+        );
         if !self.blueprint.allocations.pinned.mizar_prepares_hosts {
             self.spec.packages.extend(["ethtool", "rpcbind", "sudo"]);
         }

@@ -18,15 +18,29 @@ impl Builder<'_> {
         }
         let mut jobs = Vec::new();
         for plane in &blueprint.planes {
-            let (monitor, observer) = (self.credential(Identity::Monitor, &plane.name), self.observer(&plane.name));
+            let (monitor, observer) = (
+                self.credential(Identity::Monitor, &plane.name),
+                self.observer(&plane.name),
+            );
             let mut components = vec![
                 ("kube-apiserver", API_PORT, &monitor),
-                ("kube-controller-manager", CONTROLLER_MANAGER_PORT, &observer),
+                (
+                    "kube-controller-manager",
+                    CONTROLLER_MANAGER_PORT,
+                    &observer,
+                ),
             ];
-            components.extend((plane.role == Role::TpMaster).then_some(("kube-scheduler", SCHEDULER_PORT, &observer)));
+            components.extend((plane.role == Role::TpMaster).then_some((
+                "kube-scheduler",
+                SCHEDULER_PORT,
+                &observer,
+            )));
             for (component, port, credential) in components {
-                let targets: Vec<String> =
-                    plane.replicas.iter().map(|(_, address)| format!("{address}:{port}")).collect();
+                let targets: Vec<String> = plane
+                    .replicas
+                    .iter()
+                    .map(|(_, address)| format!("{address}:{port}"))
+                    .collect();
                 jobs.push(json!({
                     "job_name": format!("{}/{component}", plane.name),
                     "scheme": "https",
@@ -37,13 +51,17 @@ impl Builder<'_> {
         }
         self.spec.packages.extend(["prometheus", "busybox-static"]);
         let config = json!({"global": {"scrape_interval": "15s"}, "scrape_configs": jobs});
-        let config = self.spec.add("prometheus.yaml", Content::Text(format!("{config:#}\n")));
+        let config = self
+            .spec
+            .add("prometheus.yaml", Content::Text(format!("{config:#}\n")));
         let command = words([
             "/usr/bin/prometheus",
             &format!("--config.file={config}"),
             "--storage.tsdb.path=/var/lib/prometheus/data",
             &format!("--web.listen-address=127.0.0.1:{PORT}"),
         ]);
-        self.spec.units.push(Unit::new("prometheus", "Prometheus", command));
+        self.spec
+            .units
+            .push(Unit::new("prometheus", "Prometheus", command));
     }
 }

@@ -28,8 +28,9 @@ impl Builder<'_> {
             return Ok(());
         }
         let router = if routes { self.router() } else { false.into() };
-        let config =
-            balancer::render(&json!({"bind": "", "authority": self.servers_ca(), "planes": planes, "router": router}))?;
+        let config = balancer::render(
+            &json!({"bind": "", "authority": self.servers_ca(), "planes": planes, "router": router}),
+        )?;
         self.haproxy("proxy", "Proxy to the partitions", config);
         Ok(())
     }
@@ -37,10 +38,20 @@ impl Builder<'_> {
     fn router(&mut self) -> Value {
         let blueprint = self.blueprint;
         let mut map = |name: &str, owners: &BTreeMap<String, String>| {
-            self.spec.add(name, Content::Text(owners.iter().map(|(key, owner)| format!("{key} {owner}\n")).collect()))
+            self.spec.add(
+                name,
+                Content::Text(
+                    owners
+                        .iter()
+                        .map(|(key, owner)| format!("{key} {owner}\n"))
+                        .collect(),
+                ),
+            )
         };
-        let (starts, pinned) =
-            (map("tenant-starts.map", &blueprint.tenants.by_start), map("tenant-pins.map", &blueprint.tenants.pinned));
+        let (starts, pinned) = (
+            map("tenant-starts.map", &blueprint.tenants.by_start),
+            map("tenant-pins.map", &blueprint.tenants.pinned),
+        );
         let name = self.group.name.clone();
         let serving = Item::Server {
             authority: Authority::Servers,
@@ -49,7 +60,12 @@ impl Builder<'_> {
             addresses: self.addresses_of(self.group),
             is_client_too: false,
         };
-        let first = |role| blueprint.planes_of(role).next().map(|plane| plane.name.clone());
+        let first = |role| {
+            blueprint
+                .planes_of(role)
+                .next()
+                .map(|plane| plane.name.clone())
+        };
         json!({
             "port": PROXY_PORT,
             "certificate": self.spec.pki("proxy", serving),

@@ -57,7 +57,12 @@ pub struct Unit {
 
 impl Unit {
     pub fn new(name: &'static str, description: &'static str, command: Vec<String>) -> Self {
-        Self { name, description, command, ..Self::default() }
+        Self {
+            name,
+            description,
+            command,
+            ..Self::default()
+        }
     }
 }
 
@@ -74,7 +79,8 @@ impl Spec {
 
     pub fn script(&mut self, name: &str, text: &'static str) -> String {
         let path = format!("/opt/scaleout/libexec/{name}");
-        self.files.insert(path.clone(), Content::Script(text.into()));
+        self.files
+            .insert(path.clone(), Content::Script(text.into()));
         path
     }
 

@@ -5,10 +5,13 @@ use crate::blueprint::{Blueprint, Role};
 use crate::pki::{Authority, Item};
 use crate::testing::{blueprint, refusal};
 
-const ARKTOS: &str = "release: {distribution: arktos}\ntenantPartitions: {count: 2}\nresourcePartitions: {count: 2}";
+const ARKTOS: &str =
+    "release: {distribution: arktos}\ntenantPartitions: {count: 2}\nresourcePartitions: {count: 2}";
 
 fn commands(plan: &Blueprint, group: &str) -> String {
-    let units = spec(plan, plan.group(group).unwrap(), &PublicAddresses::new()).unwrap().units;
+    let units = spec(plan, plan.group(group).unwrap(), &PublicAddresses::new())
+        .unwrap()
+        .units;
     units
         .iter()
         .map(|unit| format!("{}\n  {}\n", unit.name, unit.command.join("\n  ")))
@@ -17,8 +20,19 @@ fn commands(plan: &Blueprint, group: &str) -> String {
 }
 
 fn items(plan: &Blueprint, group: &str) -> Vec<Item> {
-    let files = spec(plan, plan.group(group).unwrap(), &PublicAddresses::new()).unwrap().files;
-    files.into_values().filter_map(|content| if let Content::Pki(item) = content { Some(item) } else { None }).collect()
+    let files = spec(plan, plan.group(group).unwrap(), &PublicAddresses::new())
+        .unwrap()
+        .files;
+    files
+        .into_values()
+        .filter_map(|content| {
+            if let Content::Pki(item) = content {
+                Some(item)
+            } else {
+                None
+            }
+        })
+        .collect()
 }
 
 #[test]
@@ -31,19 +45,30 @@ fn arktos_commands_and_manifests() {
         let objects = manifests::of(&plan, plan.plane(plane).unwrap()).unwrap();
         insta::assert_snapshot!(
             format!("{plane}-manifests"),
-            objects.iter().map(|object| format!("{object}\n")).collect::<String>()
+            objects
+                .iter()
+                .map(|object| format!("{object}\n"))
+                .collect::<String>()
         );
     }
 }
 
 #[test]
 fn each_api_server_names_its_own_service_address_and_no_other() {
-    let named = items(&blueprint(ARKTOS), "demo-tp-2-master").into_iter().find_map(|item| match item {
-        Item::Server { name, addresses, .. } if name == "kube-apiserver" => Some(addresses),
-        _ => None,
-    });
+    let named = items(&blueprint(ARKTOS), "demo-tp-2-master")
+        .into_iter()
+        .find_map(|item| match item {
+            Item::Server {
+                name, addresses, ..
+            } if name == "kube-apiserver" => Some(addresses),
+            _ => None,
+        });
     assert_eq!(
-        named.unwrap().iter().map(ToString::to_string).collect::<Vec<_>>(),
+        named
+            .unwrap()
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>(),
         ["127.0.0.1", "10.1.0.1", "10.40.0.20"]
     );
 }
@@ -70,12 +95,22 @@ fn with_replicas_no_kubeconfig_names_one_of_them() {
     );
     for group in plan.groups.iter().filter(|group| group.role != Role::Proxy) {
         let spec = spec(&plan, group, &PublicAddresses::new()).unwrap();
-        let texts =
-            spec.files.values().filter_map(|content| if let Content::Text(text) = content { Some(text) } else { None });
-        let servers: Vec<&str> =
-            texts.flat_map(|text| text.lines()).filter_map(|line| line.trim().strip_prefix("server: ")).collect();
+        let texts = spec.files.values().filter_map(|content| {
+            if let Content::Text(text) = content {
+                Some(text)
+            } else {
+                None
+            }
+        });
+        let servers: Vec<&str> = texts
+            .flat_map(|text| text.lines())
+            .filter_map(|line| line.trim().strip_prefix("server: "))
+            .collect();
         assert!(
-            !servers.is_empty() && servers.iter().all(|server| server.starts_with("https://127.0.0.1:7")),
+            !servers.is_empty()
+                && servers
+                    .iter()
+                    .all(|server| server.starts_with("https://127.0.0.1:7")),
             "{servers:?}"
         );
         assert!(spec.units.iter().any(|unit| unit.name == "balancer"));
@@ -89,10 +124,20 @@ fn a_partition_wins_over_its_kind_which_wins_over_the_cluster() {
          tenantPartitions:\n  count: 2\n  components: {scheduler: {flags: {y: role, z: role}}}\n  \
          overrides: {tp-2: {components: {scheduler: {flags: {z: own}, featureGates: {B: false}}}}}",
     );
-    let scheduler = |group| commands(&plan, group).split("kube-scheduler\n").last().unwrap().replace("\n ", "");
+    let scheduler = |group| {
+        commands(&plan, group)
+            .split("kube-scheduler\n")
+            .last()
+            .unwrap()
+            .replace("\n ", "")
+    };
     assert!(scheduler("demo-tp-1-master").contains("--v=2 --x=cluster --y=role --z=role"));
     let own = scheduler("demo-tp-2-master");
-    assert!(own.contains("--x=cluster --y=role --z=own") && own.contains("--feature-gates=A=true,B=false"), "{own}");
+    assert!(
+        own.contains("--x=cluster --y=role --z=own")
+            && own.contains("--feature-gates=A=true,B=false"),
+        "{own}"
+    );
 }
 
 #[test]
@@ -101,7 +146,8 @@ fn wiring_cannot_be_overridden() {
         "components: {apiServer: {flags: {insecure-port: 8080, --v: 2}}, scheduler: {flags: {resource-providers: x}}}",
     );
     assert!(
-        said.contains("3 problems") && said.contains("components.scheduler.flags.resource-providers: wires"),
+        said.contains("3 problems")
+            && said.contains("components.scheduler.flags.resource-providers: wires"),
         "{said}"
     );
 }

@@ -57,8 +57,9 @@ impl Change {
 
 /// Only resources marked with `owner` are changed or deleted. A foreign one with a wanted name is an error.
 pub fn diff(wanted: Vec<Resource>, found: Vec<Live>, owner: &str) -> Result<Vec<Change>> {
-    let (ours, foreign): (Vec<Live>, Vec<Live>) =
-        found.into_iter().partition(|live| live.owner.as_deref() == Some(owner));
+    let (ours, foreign): (Vec<Live>, Vec<Live>) = found
+        .into_iter()
+        .partition(|live| live.owner.as_deref() == Some(owner));
     let foreign: HashSet<String> = foreign.into_iter().map(|live| live.id).collect();
     let mut surplus = Vec::new();
     let mut by_id: HashMap<String, Live> = HashMap::new();
@@ -84,7 +85,10 @@ pub fn diff(wanted: Vec<Resource>, found: Vec<Live>, owner: &str) -> Result<Vec<
         changes.push(compare(resource, live, &mut refusals));
     }
     if !refusals.is_empty() {
-        return Err(Error::failed(bulleted("this plan cannot be applied", refusals)));
+        return Err(Error::failed(bulleted(
+            "this plan cannot be applied",
+            refusals,
+        )));
     }
     surplus.extend(by_id.into_values());
     surplus.sort_by(|a, b| a.id.cmp(&b.id));
@@ -93,17 +97,31 @@ pub fn diff(wanted: Vec<Resource>, found: Vec<Live>, owner: &str) -> Result<Vec<
 }
 
 fn compare(resource: Resource, live: Option<Live>, refusals: &mut Vec<String>) -> Change {
-    let mut action = if live.is_some() { Action::Keep } else { Action::Create };
+    let mut action = if live.is_some() {
+        Action::Keep
+    } else {
+        Action::Create
+    };
     let mut differences = Vec::new();
     for (name, field) in &resource.fields {
-        let Some(from) = live.as_ref().and_then(|live| live.fields.get(name)).filter(|from| **from != field.value)
+        let Some(from) = live
+            .as_ref()
+            .and_then(|live| live.fields.get(name))
+            .filter(|from| **from != field.value)
         else {
             continue;
         };
         let mut refuse = |remedy: &str| {
-            refusals.push(format!("{}: {name} cannot change from {from} to {}; {remedy}", resource.id, field.value))
+            refusals.push(format!(
+                "{}: {name} cannot change from {from} to {}; {remedy}",
+                resource.id, field.value
+            ))
         };
-        let number = |text: &str| text.trim_end_matches(char::is_alphabetic).parse::<u64>().ok();
+        let number = |text: &str| {
+            text.trim_end_matches(char::is_alphabetic)
+                .parse::<u64>()
+                .ok()
+        };
         match field.on_change {
             OnChange::Replace => action = Action::Replace,
             OnChange::Refuse(remedy) => refuse(remedy),
@@ -113,9 +131,18 @@ fn compare(resource: Resource, live: Option<Live>, refusals: &mut Vec<String>) -
             OnChange::Update | OnChange::Grow if action == Action::Keep => action = Action::Update,
             OnChange::Update | OnChange::Grow => {}
         }
-        differences.push(Difference { field: name.clone(), from: from.clone(), to: field.value.clone() });
+        differences.push(Difference {
+            field: name.clone(),
+            from: from.clone(),
+            to: field.value.clone(),
+        });
     }
-    Change { action, resource, live, differences }
+    Change {
+        action,
+        resource,
+        live,
+        differences,
+    }
 }
 
 /// Reverses the edges: a resource goes only after everything that uses it.
@@ -127,8 +154,15 @@ fn deletions(surplus: &[Live]) -> Vec<Change> {
         }
     }
     let deletion = |live: &Live| {
-        let keys = [format!("{}/{}", live.kind, live.name), format!("{}/*", live.kind)];
-        let first = keys.iter().filter_map(|key| users.get(key.as_str())).flatten().filter(|id| **id != live.id);
+        let keys = [
+            format!("{}/{}", live.kind, live.name),
+            format!("{}/*", live.kind),
+        ];
+        let first = keys
+            .iter()
+            .filter_map(|key| users.get(key.as_str()))
+            .flatten()
+            .filter(|id| **id != live.id);
         let identity = Resource {
             id: live.id.clone(),
             group: live.group.clone(),
@@ -147,11 +181,19 @@ fn deletions(surplus: &[Live]) -> Vec<Change> {
 
 /// For each change, how many others it waits for, and which wait for it.
 pub(super) fn edges(changes: &[Change]) -> (Vec<usize>, Vec<Vec<usize>>) {
-    let index: HashMap<&str, usize> =
-        changes.iter().enumerate().map(|(at, change)| (change.resource.id.as_str(), at)).collect();
+    let index: HashMap<&str, usize> = changes
+        .iter()
+        .enumerate()
+        .map(|(at, change)| (change.resource.id.as_str(), at))
+        .collect();
     let (mut waiting, mut followers) = (vec![0; changes.len()], vec![Vec::new(); changes.len()]);
     for (at, change) in changes.iter().enumerate() {
-        for needed in change.resource.depends_on.iter().filter_map(|id| index.get(id.as_str())) {
+        for needed in change
+            .resource
+            .depends_on
+            .iter()
+            .filter_map(|id| index.get(id.as_str()))
+        {
             waiting[at] += 1;
             followers[*needed].push(at);
         }
@@ -174,10 +216,17 @@ pub fn sort(changes: Vec<Change>) -> Result<Vec<Change>> {
             }
         }
     }
-    let stuck: Vec<String> = unsorted.into_iter().flatten().map(|change| change.resource.id).collect();
+    let stuck: Vec<String> = unsorted
+        .into_iter()
+        .flatten()
+        .map(|change| change.resource.id)
+        .collect();
     if stuck.is_empty() {
         Ok(sorted)
     } else {
-        Err(Error::failed(bulleted("these resources depend on each other in a circle", stuck)))
+        Err(Error::failed(bulleted(
+            "these resources depend on each other in a circle",
+            stuck,
+        )))
     }
 }

@@ -53,7 +53,9 @@ pub async fn execute(
         if stopping && writing == 0 {
             break;
         }
-        let Some((at, outcome)) = running.next().await else { break };
+        let Some((at, outcome)) = running.next().await else {
+            break;
+        };
         writing -= usize::from(!driver.only_waits(&changes[at].resource));
         match outcome {
             Ok(()) => {
@@ -69,7 +71,10 @@ pub async fn execute(
         [] => Ok(()),
         [only] => Err(only.clone()),
         [first, ..] => Err(Error {
-            message: bulleted(format!("{} steps failed", failures.len()), failures.iter().take(20)),
+            message: bulleted(
+                format!("{} steps failed", failures.len()),
+                failures.iter().take(20),
+            ),
             ..first.clone()
         }),
     }
@@ -97,7 +102,17 @@ async fn run(change: &Change, driver: &dyn Driver, report: &(dyn Fn(Event) + Syn
     .instrument(tracing::info_span!("step", id = %resource.id))
     .await;
     let ending = if outcome.is_ok() { "done" } else { "failed" };
-    tracing::debug!("{} {}: {ending} after {:.1?}", change.action.name(), resource.id, started.elapsed());
-    report(if outcome.is_ok() { Event::Finished(change, started.elapsed()) } else { Event::Failed(change) });
-    outcome.map_err(|error| error.during(format!("cannot {} {}", change.action.name(), resource.id)))
+    tracing::debug!(
+        "{} {}: {ending} after {:.1?}",
+        change.action.name(),
+        resource.id,
+        started.elapsed()
+    );
+    report(if outcome.is_ok() {
+        Event::Finished(change, started.elapsed())
+    } else {
+        Event::Failed(change)
+    });
+    outcome
+        .map_err(|error| error.during(format!("cannot {} {}", change.action.name(), resource.id)))
 }

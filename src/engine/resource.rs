@@ -58,11 +58,22 @@ pub struct Live {
 
 impl Resource {
     pub fn new(kind: &str, name: impl Display) -> Self {
-        Self { id: format!("{kind}/{name}"), kind: kind.into(), name: name.to_string(), ..Self::default() }
+        Self {
+            id: format!("{kind}/{name}"),
+            kind: kind.into(),
+            name: name.to_string(),
+            ..Self::default()
+        }
     }
 
     pub fn field(mut self, name: &str, value: impl Display, on_change: OnChange) -> Self {
-        self.fields.insert(name.into(), Field { value: value.to_string(), on_change });
+        self.fields.insert(
+            name.into(),
+            Field {
+                value: value.to_string(),
+                on_change,
+            },
+        );
         self
     }
 
@@ -79,7 +90,11 @@ impl Resource {
     pub fn as_live(&self, owner: &str) -> Live {
         Live {
             depends_on: self.depends_on.clone(),
-            fields: self.fields.iter().map(|(name, field)| (name.clone(), field.value.clone())).collect(),
+            fields: self
+                .fields
+                .iter()
+                .map(|(name, field)| (name.clone(), field.value.clone()))
+                .collect(),
             group: self.group.clone(),
             holds_data: self.holds_data,
             ..Live::new(&self.kind, &self.name, Some(owner.into()))
@@ -89,7 +104,13 @@ impl Resource {
 
 impl Live {
     pub fn new(kind: &str, name: impl Display, owner: Option<String>) -> Self {
-        Self { id: format!("{kind}/{name}"), kind: kind.into(), name: name.to_string(), owner, ..Self::default() }
+        Self {
+            id: format!("{kind}/{name}"),
+            kind: kind.into(),
+            name: name.to_string(),
+            owner,
+            ..Self::default()
+        }
     }
 
     pub fn field(mut self, name: &str, value: impl Display) -> Self {

@@ -17,7 +17,10 @@ struct Reminder {
 
 impl Reminder {
     fn new() -> Self {
-        Self { started: Instant::now(), due: Duration::from_secs(10) }
+        Self {
+            started: Instant::now(),
+            due: Duration::from_secs(10),
+        }
     }
 
     fn is_due(&mut self) -> bool {
@@ -32,11 +35,20 @@ impl Reminder {
 
 /// Repeats `work` with back-off while it fails with a passing error. `SCALEOUT_RETRY_SECONDS` sets for how long.
 pub async fn retry<T, F: Future<Output = Result<T>>>(work: impl FnMut() -> F) -> Result<T> {
-    let chosen = std::env::var("SCALEOUT_RETRY_SECONDS").ok().and_then(|seconds| seconds.parse::<u32>().ok());
-    retry_for(chosen.map_or(PATIENCE, |seconds| Duration::from_secs(seconds.into())), work).await
+    let chosen = std::env::var("SCALEOUT_RETRY_SECONDS")
+        .ok()
+        .and_then(|seconds| seconds.parse::<u32>().ok());
+    retry_for(
+        chosen.map_or(PATIENCE, |seconds| Duration::from_secs(seconds.into())),
+        work,
+    )
+    .await
 }
 
-pub async fn retry_for<T, F: Future<Output = Result<T>>>(patience: Duration, work: impl FnMut() -> F) -> Result<T> {
+pub async fn retry_for<T, F: Future<Output = Result<T>>>(
+    patience: Duration,
+    work: impl FnMut() -> F,
+) -> Result<T> {
     let started = Instant::now();
     let backoff = ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(50))
@@ -56,7 +68,11 @@ pub async fn retry_for<T, F: Future<Output = Result<T>>>(patience: Duration, wor
         }
     };
     let is_worth_retrying = |error: &Error| error.is_passing() && started.elapsed() < patience;
-    let outcome = work.retry(backoff).when(is_worth_retrying).notify(tell).await;
+    let outcome = work
+        .retry(backoff)
+        .when(is_worth_retrying)
+        .notify(tell)
+        .await;
     outcome.map_err(|error| match error.kind {
         Kind::Passing => Error {
             kind: Kind::Failed,
@@ -84,11 +100,20 @@ pub async fn poll<T, F: Future<Output = Result<Option<T>>>>(
             Err(error) => return Err(error),
         };
         if started.elapsed() >= limit {
-            return Err(Error::failed(format!("gave up after {} s waiting for {what}{last_error}", limit.as_secs())));
+            return Err(Error::failed(format!(
+                "gave up after {} s waiting for {what}{last_error}",
+                limit.as_secs()
+            )));
         }
         if reminder.is_due() {
-            tracing::info!("still waiting for {what} after {} s{last_error}", started.elapsed().as_secs());
+            tracing::info!(
+                "still waiting for {what} after {} s{last_error}",
+                started.elapsed().as_secs()
+            );
         }
-        tokio::time::sleep((started.elapsed() / 20).clamp(Duration::from_millis(20), Duration::from_secs(5))).await;
+        tokio::time::sleep(
+            (started.elapsed() / 20).clamp(Duration::from_millis(20), Duration::from_secs(5)),
+        )
+        .await;
     }
 }

@@ -31,7 +31,9 @@ impl Driver for Scripted {
         log.push(resource.name.clone());
         match resource.name.as_str() {
             "denied" => Err(Error::failed("quota")),
-            "throttled" if log.iter().filter(|name| *name == "throttled").count() < 3 => Err(Error::passing("later")),
+            "throttled" if log.iter().filter(|name| *name == "throttled").count() < 3 => {
+                Err(Error::passing("later"))
+            }
             _ => Ok(()),
         }
     }
@@ -57,8 +59,15 @@ async fn run(wanted: Vec<Resource>, found: Vec<Live>) -> (Result<()>, Vec<String
 
 #[tokio::test]
 async fn a_step_does_not_wait_for_its_wave() {
-    let (outcome, log) =
-        run(vec![thing("slow", &[]), thing("quick", &[]), thing("releaser", &["quick"])], Vec::new()).await;
+    let (outcome, log) = run(
+        vec![
+            thing("slow", &[]),
+            thing("quick", &[]),
+            thing("releaser", &["quick"]),
+        ],
+        Vec::new(),
+    )
+    .await;
     outcome.unwrap();
     assert_eq!(log, ["quick", "releaser", "slow"]);
 }
@@ -72,7 +81,10 @@ async fn only_passing_errors_are_retried_and_a_failure_abandons_waits() {
         thing("never", &["denied"]),
     ];
     let (outcome, log) = run(wanted, Vec::new()).await;
-    assert_eq!(outcome.unwrap_err().message, "cannot create thing/denied: quota");
+    assert_eq!(
+        outcome.unwrap_err().message,
+        "cannot create thing/denied: quota"
+    );
     assert_eq!(log, ["throttled", "throttled", "throttled", "denied"]);
 }
 
@@ -90,8 +102,16 @@ async fn deletion_runs_backwards_and_spares_what_is_not_ours() {
 #[test]
 fn each_field_changes_in_its_own_way() {
     let action = |on_change: OnChange, to: &str| {
-        let live = thing("a", &[]).field("size", "20GB", OnChange::Update).as_live("us");
-        diff(vec![thing("a", &[]).field("size", to, on_change)], vec![live], "us").map(|changes| changes[0].action).ok()
+        let live = thing("a", &[])
+            .field("size", "20GB", OnChange::Update)
+            .as_live("us");
+        diff(
+            vec![thing("a", &[]).field("size", to, on_change)],
+            vec![live],
+            "us",
+        )
+        .map(|changes| changes[0].action)
+        .ok()
     };
     assert_eq!(action(OnChange::Replace, "20GB"), Some(Action::Keep));
     assert_eq!(action(OnChange::Replace, "30GB"), Some(Action::Replace));
@@ -102,9 +122,25 @@ fn each_field_changes_in_its_own_way() {
 
 #[test]
 fn a_foreign_namesake_and_a_circle_are_refused() {
-    let foreign = diff(vec![thing("a", &[])], vec![Live::new("thing", "a", None)], "us");
-    assert!(foreign.unwrap_err().message.contains("thing/a exists but does not belong"));
+    let foreign = diff(
+        vec![thing("a", &[])],
+        vec![Live::new("thing", "a", None)],
+        "us",
+    );
     assert!(
-        diff(vec![thing("a", &["b"]), thing("b", &["a"])], Vec::new(), "us").unwrap_err().message.contains("circle")
+        foreign
+            .unwrap_err()
+            .message
+            .contains("thing/a exists but does not belong")
+    );
+    assert!(
+        diff(
+            vec![thing("a", &["b"]), thing("b", &["a"])],
+            Vec::new(),
+            "us"
+        )
+        .unwrap_err()
+        .message
+        .contains("circle")
     );
 }

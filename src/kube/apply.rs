@@ -42,9 +42,17 @@ impl Reference {
     /// One object can be named through several versions of its group, and with or without its default namespace.
     fn is_same_object(&self, other: &Self) -> bool {
         let identity = |r: &Self| {
-            let or = |given: &str, usual: &str| if given.is_empty() { usual.to_string() } else { given.to_string() };
+            let or = |given: &str, usual: &str| {
+                if given.is_empty() {
+                    usual.to_string()
+                } else {
+                    given.to_string()
+                }
+            };
             (
-                r.api_version.rsplit_once('/').map(|(group, _)| group.to_string()),
+                r.api_version
+                    .rsplit_once('/')
+                    .map(|(group, _)| group.to_string()),
                 r.kind.clone(),
                 or(&r.tenant, "system"),
                 or(&r.namespace, "default"),
@@ -84,12 +92,20 @@ impl ObjectSet {
     }
 
     pub async fn members(self, api: &Api) -> Result<Vec<Reference>> {
-        let inventory = api.fetch(&Reference::of(&self.inventory(&[]))).await?.unwrap_or_default();
+        let inventory = api
+            .fetch(&Reference::of(&self.inventory(&[])))
+            .await?
+            .unwrap_or_default();
         Ok(serde_json::from_str(inventory.text("/data/objects")).unwrap_or_default())
     }
 
     pub fn digest(objects: &[Value]) -> String {
-        fingerprint(objects.iter().map(|object| fingerprint(object.to_string())).collect::<String>())
+        fingerprint(
+            objects
+                .iter()
+                .map(|object| fingerprint(object.to_string()))
+                .collect::<String>(),
+        )
     }
 
     /// Equals [`ObjectSet::digest`] of what was applied while all of it exists. None when nothing was.
@@ -110,16 +126,22 @@ impl ObjectSet {
         let holds_others = |member: &Reference| {
             matches!(
                 member.kind.as_str(),
-                "Namespace" | "Tenant" | "CustomResourceDefinition" | "PersistentVolume" | "PersistentVolumeClaim"
+                "Namespace"
+                    | "Tenant"
+                    | "CustomResourceDefinition"
+                    | "PersistentVolume"
+                    | "PersistentVolumeClaim"
             )
         };
-        for dropped in earlier
-            .iter()
-            .rev()
-            .filter(|old| !holds_others(old) && !members.iter().any(|member| member.is_same_object(old)))
-        {
+        for dropped in earlier.iter().rev().filter(|old| {
+            !holds_others(old) && !members.iter().any(|member| member.is_same_object(old))
+        }) {
             if let Some(collection) = api.collection(dropped).await? {
-                api.delete(&format!("{collection}/{}?propagationPolicy=Background", dropped.name)).await?;
+                api.delete(&format!(
+                    "{collection}/{}?propagationPolicy=Background",
+                    dropped.name
+                ))
+                .await?;
             }
         }
         api.apply(&self.inventory(&members)).await
@@ -127,13 +149,17 @@ impl ObjectSet {
 }
 
 fn applied_digest(object: &Value) -> &str {
-    object["metadata"]["annotations"][DIGEST_ANNOTATION].as_str().unwrap_or_default()
+    object["metadata"]["annotations"][DIGEST_ANNOTATION]
+        .as_str()
+        .unwrap_or_default()
 }
 
 impl Api {
     /// None while the server does not know the kind.
     async fn collection(&self, reference: &Reference) -> Result<Option<String>> {
-        let Reference { api_version, kind, .. } = reference;
+        let Reference {
+            api_version, kind, ..
+        } = reference;
         let find = |document: &Value| {
             document
                 .items("/resources")
@@ -141,15 +167,29 @@ impl Api {
                 .find(|entry| entry["kind"] == **kind && !entry.text("/name").contains('/'))
                 .cloned()
         };
-        let mut entry = self.kinds.lock().ok().and_then(|kinds| find(kinds.get(api_version)?));
+        let mut entry = self
+            .kinds
+            .lock()
+            .ok()
+            .and_then(|kinds| find(kinds.get(api_version)?));
         if entry.is_none() {
-            let document = self.get(&self.scope(api_version, "")).await?.unwrap_or_default();
+            let document = self
+                .get(&self.scope(api_version, ""))
+                .await?
+                .unwrap_or_default();
             entry = find(&document);
-            self.kinds.lock().ok().and_then(|mut kinds| kinds.insert(api_version.clone(), document));
+            self.kinds
+                .lock()
+                .ok()
+                .and_then(|mut kinds| kinds.insert(api_version.clone(), document));
         }
         Ok(entry.map(|entry| {
             let scope = self.scope(api_version, &reference.tenant);
-            let namespace = if reference.namespace.is_empty() { "default" } else { &reference.namespace };
+            let namespace = if reference.namespace.is_empty() {
+                "default"
+            } else {
+                &reference.namespace
+            };
             match entry["namespaced"] == true {
                 true => format!("{scope}/namespaces/{namespace}/{}", entry.text("/name")),
                 false => format!("{scope}/{}", entry.text("/name")),
@@ -172,7 +212,10 @@ impl Api {
         marked["metadata"]["annotations"][DIGEST_ANNOTATION] = digest.as_str().into();
         let attempt = || async {
             let unknown = || {
-                Error::passing(format!("the API server has no kind {} in {}", reference.kind, reference.api_version))
+                Error::passing(format!(
+                    "the API server has no kind {} in {}",
+                    reference.kind, reference.api_version
+                ))
             };
             let collection = self.collection(&reference).await?.ok_or_else(unknown)?;
             let path = format!("{collection}/{}", reference.name);
@@ -180,16 +223,22 @@ impl Api {
                 Some(live) if applied_digest(&live) == digest => Ok(()),
                 _ if !self.is_arktos => {
                     let applied = format!("{path}?fieldManager=scaleout&force=true");
-                    self.send(Method::PATCH, &applied, Some(("application/apply-patch+yaml", &marked)))
-                        .await?
-                        .into_json("refused")
-                        .map(drop)
+                    self.send(
+                        Method::PATCH,
+                        &applied,
+                        Some(("application/apply-patch+yaml", &marked)),
+                    )
+                    .await?
+                    .into_json("refused")
+                    .map(drop)
                 }
                 // Arktos has no server-side apply, so there a field that left the object stays.
                 Some(_) => self.merge(&path, &marked).await,
                 None => self.create(&collection, &marked).await.map(drop),
             }
         };
-        retry_for(PATIENCE, attempt).await.map_err(|error| error.during(&reference))
+        retry_for(PATIENCE, attempt)
+            .await
+            .map_err(|error| error.during(&reference))
     }
 }

@@ -60,12 +60,22 @@ impl Reply {
     /// The server's own words.
     pub fn complaint(&self) -> String {
         let text = String::from_utf8_lossy(&self.body);
-        let failing = || text.lines().filter(|line| !line.starts_with("[+]")).collect::<Vec<_>>().join("; ");
-        let said = self.json()["message"].as_str().map_or_else(failing, String::from);
+        let failing = || {
+            text.lines()
+                .filter(|line| !line.starts_with("[+]"))
+                .collect::<Vec<_>>()
+                .join("; ")
+        };
+        let said = self.json()["message"]
+            .as_str()
+            .map_or_else(failing, String::from);
         format!(
             "HTTP {}: {}",
             self.status.as_u16(),
-            said.chars().filter(|c| !c.is_control()).take(400).collect::<String>()
+            said.chars()
+                .filter(|c| !c.is_control())
+                .take(400)
+                .collect::<String>()
         )
     }
 
@@ -81,10 +91,17 @@ impl Reply {
 }
 
 impl Api {
-    pub fn new(servers: Vec<String>, authority: &str, credential: Credential, is_arktos: bool) -> Result<Self> {
+    pub fn new(
+        servers: Vec<String>,
+        authority: &str,
+        credential: Credential,
+        is_arktos: bool,
+    ) -> Result<Self> {
         let (mut identity, mut token) = (None, None);
         match credential {
-            Credential::Pem(pem) => identity = Some(reqwest::Identity::from_pem(pem.as_bytes()).context(MAKING)?),
+            Credential::Pem(pem) => {
+                identity = Some(reqwest::Identity::from_pem(pem.as_bytes()).context(MAKING)?)
+            }
             Credential::Token(text) => token = Some(text),
             Credential::Anonymous => {}
         }
@@ -107,7 +124,10 @@ impl Api {
     }
 
     fn client(&self, timeouts: Timeouts) -> Result<reqwest::Client> {
-        let mut clients = self.clients.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let mut clients = self
+            .clients
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner);
         if let Some(client) = clients.get(&timeouts) {
             return Ok(client.clone());
         }
@@ -128,12 +148,22 @@ impl Api {
     }
 
     /// Any HTTP status is a reply. Only reaching no server is an error.
-    pub async fn send(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Reply> {
+    pub async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<Reply> {
         let first = self.preferred.load(Ordering::Relaxed);
         let mut outcome = Err(Error::passing("no master is running"));
         for at in (0..self.servers.len()).map(|step| (first + step) % self.servers.len()) {
-            outcome = self.send_to(&self.servers[at], method.clone(), path, body).await;
-            if outcome.as_ref().is_ok_and(|reply| !reply.status.is_server_error()) {
+            outcome = self
+                .send_to(&self.servers[at], method.clone(), path, body)
+                .await;
+            if outcome
+                .as_ref()
+                .is_ok_and(|reply| !reply.status.is_server_error())
+            {
                 self.preferred.store(at, Ordering::Relaxed);
                 break;
             }
@@ -141,22 +171,43 @@ impl Api {
         outcome
     }
 
-    async fn send_to(&self, server: &str, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Reply> {
+    async fn send_to(
+        &self,
+        server: &str,
+        method: Method,
+        path: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<Reply> {
         let started = Instant::now();
         let outcome = self.exchange(server, method.clone(), path, body).await;
-        let status = outcome.as_ref().map_or("no answer", |reply| reply.status.as_str());
-        tracing::debug!("kubernetes {method} {server}{path}: {status} in {} ms", started.elapsed().as_millis());
+        let status = outcome
+            .as_ref()
+            .map_or("no answer", |reply| reply.status.as_str());
+        tracing::debug!(
+            "kubernetes {method} {server}{path}: {status} in {} ms",
+            started.elapsed().as_millis()
+        );
         outcome
     }
 
-    async fn exchange(&self, server: &str, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Reply> {
+    async fn exchange(
+        &self,
+        server: &str,
+        method: Method,
+        path: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<Reply> {
         let timeouts = Timeouts::of(server, self.allowed);
-        let mut request = self.client(timeouts)?.request(method, format!("{server}{path}"));
+        let mut request = self
+            .client(timeouts)?
+            .request(method, format!("{server}{path}"));
         if let Some(token) = &self.token {
             request = request.bearer_auth(token);
         }
         if let Some((content_type, body)) = body {
-            request = request.header(CONTENT_TYPE, content_type).body(body.to_string());
+            request = request
+                .header(CONTENT_TYPE, content_type)
+                .body(body.to_string());
         }
         let silent = |error: reqwest::Error| {
             if error.is_timeout() {
@@ -165,14 +216,24 @@ impl Api {
             let causes = with_causes(&error.without_url());
             Error::passing(format!(
                 "{server} does not answer: {}",
-                causes.trim_start_matches("error sending request: ").trim_start_matches("client error (Connect): ")
+                causes
+                    .trim_start_matches("error sending request: ")
+                    .trim_start_matches("client error (Connect): ")
             ))
         };
         let response = request.send().await.map_err(silent)?;
-        let certificate = response.extensions().get::<reqwest::tls::TlsInfo>().and_then(|tls| tls.peer_certificate());
+        let certificate = response
+            .extensions()
+            .get::<reqwest::tls::TlsInfo>()
+            .and_then(|tls| tls.peer_certificate());
         let certificate_expiry = certificate.and_then(crate::pki::expiry_of);
         let (status, headers) = (response.status(), response.headers().clone());
-        Ok(Reply { status, headers, certificate_expiry, body: response.bytes().await.map_err(silent)? })
+        Ok(Reply {
+            status,
+            headers,
+            certificate_expiry,
+            body: response.bytes().await.map_err(silent)?,
+        })
     }
 
     pub async fn ask(&self, path: &str) -> Result<Reply> {
@@ -184,14 +245,22 @@ impl Api {
         let api = self.allowing(limit);
         let outcome = tokio::time::timeout(limit, api.ask(path)).await;
         outcome.unwrap_or_else(|_| {
-            tracing::debug!("kubernetes GET {}{path}: no answer in {} ms", api.servers.join(","), limit.as_millis());
+            tracing::debug!(
+                "kubernetes GET {}{path}: no answer in {} ms",
+                api.servers.join(","),
+                limit.as_millis()
+            );
             Err(Error::failed("no answer in time"))
         })
     }
 
     pub async fn get(&self, path: &str) -> Result<Option<Value>> {
         let reply = self.ask(path).await?;
-        if reply.status == StatusCode::NOT_FOUND { Ok(None) } else { reply.into_json(&format!("GET {path}")).map(Some) }
+        if reply.status == StatusCode::NOT_FOUND {
+            Ok(None)
+        } else {
+            reply.into_json(&format!("GET {path}")).map(Some)
+        }
     }
 
     /// Empty for a kind that does not exist.
@@ -201,7 +270,10 @@ impl Api {
 
     /// Reads page by page and keeps only what `keep` makes of each item.
     pub async fn list_as<T>(&self, path: &str, keep: impl Fn(Value) -> T) -> Result<Vec<T>> {
-        let first = format!("{path}{}limit=500", if path.contains('?') { '&' } else { '?' });
+        let first = format!(
+            "{path}{}limit=500",
+            if path.contains('?') { '&' } else { '?' }
+        );
         let (mut items, mut next) = (Vec::new(), first.clone());
         while let Some(mut page) = self.get(&next).await? {
             if let Some(Value::Array(listed)) = page.get_mut("items").map(Value::take) {
@@ -218,7 +290,9 @@ impl Api {
 
     /// False when it exists already.
     pub async fn create(&self, collection: &str, object: &Value) -> Result<bool> {
-        let reply = self.send(Method::POST, collection, Some(("application/json", object))).await?;
+        let reply = self
+            .send(Method::POST, collection, Some(("application/json", object)))
+            .await?;
         if reply.status == StatusCode::CONFLICT {
             Ok(false)
         } else {
@@ -227,10 +301,14 @@ impl Api {
     }
 
     pub async fn merge(&self, path: &str, patch: &Value) -> Result<()> {
-        self.send(Method::PATCH, path, Some(("application/merge-patch+json", patch)))
-            .await?
-            .into_json(&format!("PATCH {path}"))
-            .map(drop)
+        self.send(
+            Method::PATCH,
+            path,
+            Some(("application/merge-patch+json", patch)),
+        )
+        .await?
+        .into_json(&format!("PATCH {path}"))
+        .map(drop)
     }
 
     pub async fn delete(&self, path: &str) -> Result<()> {
@@ -244,7 +322,11 @@ impl Api {
 
     /// The start of a path into one tenant, or into `all`. Stock Kubernetes has none, and `tenant` is then ignored.
     pub fn scope(&self, api_version: &str, tenant: &str) -> String {
-        let root = if api_version.contains('/') { "apis" } else { "api" };
+        let root = if api_version.contains('/') {
+            "apis"
+        } else {
+            "api"
+        };
         if self.is_arktos && !tenant.is_empty() {
             format!("/{root}/{api_version}/tenants/{tenant}")
         } else {
@@ -253,7 +335,12 @@ impl Api {
     }
 
     pub fn pod_path(&self, pod: &Value) -> String {
-        format!("{}/namespaces/{}/pods/{}", self.scope("v1", pod.tenant()), pod.text("/metadata/namespace"), pod.name())
+        format!(
+            "{}/namespaces/{}/pods/{}",
+            self.scope("v1", pod.tenant()),
+            pod.text("/metadata/namespace"),
+            pod.name()
+        )
     }
 
     pub fn networks_path(&self, tenant: &str) -> String {

@@ -25,7 +25,10 @@ pub trait Object {
     }
 
     fn condition(&self, kind: &str) -> &Value {
-        self.items("/status/conditions").iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+        self.items("/status/conditions")
+            .iter()
+            .find(|condition| condition["type"] == kind)
+            .unwrap_or(&Value::Null)
     }
 
     fn is_ready(&self) -> bool {
@@ -35,14 +38,20 @@ pub trait Object {
 
 impl Object for Value {
     fn text(&self, pointer: &str) -> &str {
-        self.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+        self.pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
     fn number(&self, pointer: &str) -> u64 {
-        self.pointer(pointer).and_then(Value::as_u64).unwrap_or_default()
+        self.pointer(pointer)
+            .and_then(Value::as_u64)
+            .unwrap_or_default()
     }
 
     fn items(&self, pointer: &str) -> &[Value] {
-        self.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+        self.pointer(pointer)
+            .and_then(Value::as_array)
+            .map_or(&[], Vec::as_slice)
     }
 }

@@ -4,9 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-const FIRST: Timeouts = Timeouts { connect: Duration::from_secs(4), read: Duration::from_secs(20) };
+const FIRST: Timeouts = Timeouts {
+    connect: Duration::from_secs(4),
+    read: Duration::from_secs(20),
+};
 /// An API server gives up on a request by itself after a minute.
-const LONGEST: Timeouts = Timeouts { connect: Duration::from_secs(32), read: Duration::from_secs(80) };
+const LONGEST: Timeouts = Timeouts {
+    connect: Duration::from_secs(32),
+    read: Duration::from_secs(80),
+};
 
 /// By server. It outlives the clients, because callers make a new one for each attempt.
 static GROWN: Mutex<BTreeMap<String, Timeouts>> = Mutex::new(BTreeMap::new());
@@ -21,8 +27,15 @@ pub struct Timeouts {
 impl Timeouts {
     /// For a caller that allows a whole answer at least `allowed`.
     pub fn of(server: &str, allowed: Duration) -> Self {
-        let grown = GROWN.lock().ok().and_then(|grown| grown.get(server).copied()).unwrap_or(FIRST);
-        Self { connect: grown.connect.max(allowed * 2 / 3), read: grown.read.max(allowed) }
+        let grown = GROWN
+            .lock()
+            .ok()
+            .and_then(|grown| grown.get(server).copied())
+            .unwrap_or(FIRST);
+        Self {
+            connect: grown.connect.max(allowed * 2 / 3),
+            read: grown.read.max(allowed),
+        }
     }
 
     /// Doubles the limits, once for all the requests that ran out together.
@@ -48,7 +61,10 @@ mod tests {
         let together = Timeouts::of("slow", Duration::ZERO);
         together.note_exceeded("slow");
         together.note_exceeded("slow");
-        assert_eq!([seconds("slow", 0), seconds("quick", 0)], [[8, 40], [4, 20]]);
+        assert_eq!(
+            [seconds("slow", 0), seconds("quick", 0)],
+            [[8, 40], [4, 20]]
+        );
         for _ in 0..100 {
             Timeouts::of("slow", Duration::ZERO).note_exceeded("slow");
         }

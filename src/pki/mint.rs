@@ -6,7 +6,8 @@ use chrono::{DateTime, Duration, Utc};
 use ipnet::Ipv4Net;
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose, SanType,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose, SanType,
 };
 
 use super::{Authority, Item, KeyedCertificate, Secrets, Subject};
@@ -29,19 +30,31 @@ impl Secrets {
         let mut wanted = vec![Authority::Servers, Authority::Kubelets];
         for partition in partitions {
             wanted.extend(
-                [Authority::Clients, Authority::Etcd, Authority::Aggregator, Authority::Observers]
-                    .map(|kind| kind(partition.into())),
+                [
+                    Authority::Clients,
+                    Authority::Etcd,
+                    Authority::Aggregator,
+                    Authority::Observers,
+                ]
+                .map(|kind| kind(partition.into())),
             );
             if !self.service_account_keys.contains_key(partition) {
-                self.service_account_keys.insert(partition.into(), new_key()?.serialize_pem());
+                self.service_account_keys
+                    .insert(partition.into(), new_key()?.serialize_pem());
             }
         }
         for authority in wanted {
-            if let std::collections::btree_map::Entry::Vacant(entry) = self.authorities.entry(authority.to_string()) {
+            if let std::collections::btree_map::Entry::Vacant(entry) =
+                self.authorities.entry(authority.to_string())
+            {
                 let key = new_key()?;
-                let certificate =
-                    authority_params(&authority).self_signed(&key).context("cannot make a certificate authority")?;
-                entry.insert(KeyedCertificate { certificate: certificate.pem(), key: key.serialize_pem() });
+                let certificate = authority_params(&authority)
+                    .self_signed(&key)
+                    .context("cannot make a certificate authority")?;
+                entry.insert(KeyedCertificate {
+                    certificate: certificate.pem(),
+                    key: key.serialize_pem(),
+                });
             }
         }
         Ok(())
@@ -51,17 +64,29 @@ impl Secrets {
 impl Mint<'_> {
     pub fn pem(&self, item: &Item) -> Result<String> {
         match item {
-            Item::AuthorityCertificate(authority) => Ok(self.authority(authority)?.certificate.clone()),
-            Item::AuthorityKey(authority) => Ok(self.authority(authority)?.key.clone()),
-            Item::Client(authority, subject) => {
-                self.client(authority, subject).map(|(certificate, key)| certificate + &key)
+            Item::AuthorityCertificate(authority) => {
+                Ok(self.authority(authority)?.certificate.clone())
             }
-            Item::Server { authority, name, hosts, addresses, is_client_too } => {
+            Item::AuthorityKey(authority) => Ok(self.authority(authority)?.key.clone()),
+            Item::Client(authority, subject) => self
+                .client(authority, subject)
+                .map(|(certificate, key)| certificate + &key),
+            Item::Server {
+                authority,
+                name,
+                hosts,
+                addresses,
+                is_client_too,
+            } => {
                 let mut params = self.server_params(name, addresses.iter().copied());
                 for host in hosts {
-                    params.subject_alt_names.push(SanType::DnsName(host.as_str().try_into().context(host)?));
+                    params
+                        .subject_alt_names
+                        .push(SanType::DnsName(host.as_str().try_into().context(host)?));
                 }
-                params.extended_key_usages.extend(is_client_too.then_some(ClientAuth));
+                params
+                    .extended_key_usages
+                    .extend(is_client_too.then_some(ClientAuth));
                 let key = new_key()?;
                 Ok(self.sign(&params, &key, authority)? + &key.serialize_pem())
             }
@@ -70,7 +95,10 @@ impl Mint<'_> {
             Item::ServiceAccountPublicKey(partition) => {
                 Ok(read_key(self.service_account_key(partition)?)?.public_key_pem())
             }
-            Item::AdminTokenFile => Ok(format!("{},admin,admin,system:masters\n", self.secrets.admin_token)),
+            Item::AdminTokenFile => Ok(format!(
+                "{},admin,admin,system:masters\n",
+                self.secrets.admin_token
+            )),
         }
     }
 
@@ -81,8 +109,13 @@ impl Mint<'_> {
             Some(tenant) => (Some(format!("tenant:{tenant}")), subject.group.clone()),
             None => (subject.group.clone(), None),
         };
-        for (kind, value) in [(DnType::OrganizationName, organisation), (DnType::OrganizationalUnitName, unit)] {
-            value.into_iter().for_each(|value| params.distinguished_name.push(kind.clone(), value));
+        for (kind, value) in [
+            (DnType::OrganizationName, organisation),
+            (DnType::OrganizationalUnitName, unit),
+        ] {
+            value
+                .into_iter()
+                .for_each(|value| params.distinguished_name.push(kind.clone(), value));
         }
         params.extended_key_usages = vec![ClientAuth];
         let key = new_key()?;
@@ -93,35 +126,65 @@ impl Mint<'_> {
     fn kubelet_serving(&self, range: Ipv4Net) -> Result<String> {
         let key = new_key()?;
         let mut text = format!("# key\n{}", key.serialize_pem());
-        for part in range.subnets(range.prefix_len().max(24)).context("cannot divide the node range")? {
+        for part in range
+            .subnets(range.prefix_len().max(24))
+            .context("cannot divide the node range")?
+        {
             let [a, b, c, _] = part.network().octets();
             let addresses = ipnet::Ipv4AddrRange::new(part.network(), part.broadcast());
             text += &format!(
                 "# {a}.{b}.{c}\n{}",
-                self.sign(&self.server_params("kubelet", addresses), &key, &Authority::Kubelets)?
+                self.sign(
+                    &self.server_params("kubelet", addresses),
+                    &key,
+                    &Authority::Kubelets
+                )?
             );
         }
         Ok(text)
     }
 
-    fn server_params(&self, name: &str, addresses: impl Iterator<Item = Ipv4Addr>) -> CertificateParams {
+    fn server_params(
+        &self,
+        name: &str,
+        addresses: impl Iterator<Item = Ipv4Addr>,
+    ) -> CertificateParams {
         let mut params = params(name, self.not_after);
-        params.subject_alt_names = addresses.map(|address| SanType::IpAddress(address.into())).collect();
+        params.subject_alt_names = addresses
+            .map(|address| SanType::IpAddress(address.into()))
+            .collect();
         params.extended_key_usages = vec![ServerAuth];
         params
     }
 
-    fn sign(&self, params: &CertificateParams, key: &KeyPair, authority: &Authority) -> Result<String> {
-        let issuer = Issuer::new(authority_params(authority), read_key(&self.authority(authority)?.key)?);
-        Ok(params.signed_by(key, &issuer).context("cannot sign a certificate")?.pem())
+    fn sign(
+        &self,
+        params: &CertificateParams,
+        key: &KeyPair,
+        authority: &Authority,
+    ) -> Result<String> {
+        let issuer = Issuer::new(
+            authority_params(authority),
+            read_key(&self.authority(authority)?.key)?,
+        );
+        Ok(params
+            .signed_by(key, &issuer)
+            .context("cannot sign a certificate")?
+            .pem())
     }
 
     fn authority(&self, authority: &Authority) -> Result<&KeyedCertificate> {
-        self.secrets.authorities.get(&authority.to_string()).ok_or_else(|| missing(authority))
+        self.secrets
+            .authorities
+            .get(&authority.to_string())
+            .ok_or_else(|| missing(authority))
     }
 
     fn service_account_key(&self, partition: &str) -> Result<&String> {
-        self.secrets.service_account_keys.get(partition).ok_or_else(|| missing(partition))
+        self.secrets
+            .service_account_keys
+            .get(partition)
+            .ok_or_else(|| missing(partition))
     }
 }
 
@@ -140,7 +203,8 @@ fn read_key(pem: &str) -> Result<KeyPair> {
 
 fn params(name: &str, not_after: DateTime<Utc>) -> CertificateParams {
     let convert = |time: DateTime<Utc>| {
-        time::OffsetDateTime::from_unix_timestamp(time.timestamp()).unwrap_or(time::OffsetDateTime::UNIX_EPOCH)
+        time::OffsetDateTime::from_unix_timestamp(time.timestamp())
+            .unwrap_or(time::OffsetDateTime::UNIX_EPOCH)
     };
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
@@ -154,7 +218,10 @@ fn params(name: &str, not_after: DateTime<Utc>) -> CertificateParams {
 }
 
 fn authority_params(authority: &Authority) -> CertificateParams {
-    let mut params = params(&format!("scaleout {authority}"), Utc::now() + Duration::days(AUTHORITY_DAYS));
+    let mut params = params(
+        &format!("scaleout {authority}"),
+        Utc::now() + Duration::days(AUTHORITY_DAYS),
+    );
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages.push(KeyUsagePurpose::KeyCertSign);
     params

@@ -87,11 +87,17 @@ impl fmt::Display for Authority {
 impl Item {
     /// Whether renewal replaces it.
     pub fn expires(&self) -> bool {
-        matches!(self, Self::Client(..) | Self::Server { .. } | Self::KubeletServing(_))
+        matches!(
+            self,
+            Self::Client(..) | Self::Server { .. } | Self::KubeletServing(_)
+        )
     }
 
     pub fn is_secret(&self) -> bool {
-        !matches!(self, Self::AuthorityCertificate(_) | Self::ServiceAccountPublicKey(_))
+        !matches!(
+            self,
+            Self::AuthorityCertificate(_) | Self::ServiceAccountPublicKey(_)
+        )
     }
 
     /// What stands for it in fingerprints and in files written for review.

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::quantity::{Period, Version};
-use super::types::{Aws, Distribution, Gce, MachineKind, Master, NetworkProvider, Pool, Profile, ProviderChoice};
+use super::types::{
+    Aws, Distribution, Gce, MachineKind, Master, NetworkProvider, Pool, Profile, ProviderChoice,
+};
 
 /// The one provider that a valid profile names.
 #[derive(Clone, Copy)]
@@ -50,7 +52,9 @@ impl ProviderChoice {
 
 impl Gce {
     pub fn region(&self) -> &str {
-        self.zone.rsplit_once('-').map_or(&self.zone, |(region, _)| region)
+        self.zone
+            .rsplit_once('-')
+            .map_or(&self.zone, |(region, _)| region)
     }
 
     pub fn has_public_masters(&self) -> bool {
@@ -60,7 +64,8 @@ impl Gce {
 
 impl Aws {
     pub fn region(&self) -> &str {
-        self.zone.trim_end_matches(|letter: char| letter.is_ascii_lowercase())
+        self.zone
+            .trim_end_matches(|letter: char| letter.is_ascii_lowercase())
     }
 }
 
@@ -92,12 +97,20 @@ impl Profile {
     }
 
     pub fn version(&self) -> Version {
-        self.release.version.unwrap_or(if self.is_arktos() { Version(1, 0, 0) } else { Version(1, 34, 3) })
+        self.release.version.unwrap_or(if self.is_arktos() {
+            Version(1, 0, 0)
+        } else {
+            Version(1, 34, 3)
+        })
     }
 
     /// The cgroup version that the release's kubelet cannot do without.
     pub fn required_cgroup(&self) -> Option<u8> {
-        if self.is_arktos() { Some(1) } else { (self.version() >= Version(1, 35, 0)).then_some(2) }
+        if self.is_arktos() {
+            Some(1)
+        } else {
+            (self.version() >= Version(1, 35, 0)).then_some(2)
+        }
     }
 
     pub fn service_support(&self) -> bool {
@@ -105,7 +118,10 @@ impl Profile {
     }
 
     pub fn dns_domain(&self) -> &str {
-        self.network.dns_domain.as_deref().unwrap_or("cluster.local")
+        self.network
+            .dns_domain
+            .as_deref()
+            .unwrap_or("cluster.local")
     }
 
     pub fn routes_tenants(&self) -> bool {
@@ -122,17 +138,33 @@ impl Profile {
 
     pub fn rp_ids(&self) -> Vec<u32> {
         // A stock control plane without nodes could run no pod.
-        let implied = || if self.is_arktos() { vec![1] } else { self.tp_ids() };
-        ids(&self.resource_partitions.ids, self.resource_partitions.count).unwrap_or_else(implied)
+        let implied = || {
+            if self.is_arktos() {
+                vec![1]
+            } else {
+                self.tp_ids()
+            }
+        };
+        ids(
+            &self.resource_partitions.ids,
+            self.resource_partitions.count,
+        )
+        .unwrap_or_else(implied)
     }
 
     /// The master settings of a partition of either kind, its overrides applied.
     pub fn master(&self, partition: &str) -> Master {
         let (tps, rps) = (&self.tenant_partitions, &self.resource_partitions);
         let (shared, own) = if partition.starts_with("tp-") {
-            (&tps.master, tps.overrides.get(partition).map(|own| &own.master))
+            (
+                &tps.master,
+                tps.overrides.get(partition).map(|own| &own.master),
+            )
         } else {
-            (&rps.master, rps.overrides.get(partition).map(|own| &own.master))
+            (
+                &rps.master,
+                rps.overrides.get(partition).map(|own| &own.master),
+            )
         };
         let (own, shared) = (own.cloned().unwrap_or_default(), shared.clone());
         Master {
@@ -179,7 +211,9 @@ impl Pool {
 }
 
 fn ids(listed: &Option<Vec<u32>>, count: Option<u32>) -> Option<Vec<u32>> {
-    let mut ids = listed.clone().or_else(|| count.map(|count| (1..=count.min(super::MAX_PARTITIONS)).collect()))?;
+    let mut ids = listed
+        .clone()
+        .or_else(|| count.map(|count| (1..=count.min(super::MAX_PARTITIONS)).collect()))?;
     ids.sort_unstable();
     ids.dedup();
     (!ids.is_empty()).then_some(ids)

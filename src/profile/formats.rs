@@ -6,7 +6,13 @@ use super::quantity::{Period, Size, Version};
 
 /// Returns what is wrong, as the rest of a sentence that starts with the value.
 pub fn check(format: &str, text: &str) -> Result<(), String> {
-    let require = |holds: bool, complaint: &str| if holds { Ok(()) } else { Err(complaint.to_string()) };
+    let require = |holds: bool, complaint: &str| {
+        if holds {
+            Ok(())
+        } else {
+            Err(complaint.to_string())
+        }
+    };
     let starts_with_letter = text.starts_with(|c: char| c.is_ascii_lowercase());
     match format {
         "size" => text.parse::<Size>().map(drop),
@@ -17,17 +23,23 @@ pub fn check(format: &str, text: &str) -> Result<(), String> {
             is_label(text) && starts_with_letter && text.len() <= 30,
             "cannot name machines; use at most 30 lower-case letters, digits and inner hyphens, a letter first",
         ),
-        "label" => {
-            require(is_label(text), "is not a name; use at most 63 lower-case letters, digits and inner hyphens")
+        "label" => require(
+            is_label(text),
+            "is not a name; use at most 63 lower-case letters, digits and inner hyphens",
+        ),
+        "tenant" if matches!(text, "all" | "system") => {
+            Err("is reserved by Arktos; choose another name".into())
         }
-        "tenant" if matches!(text, "all" | "system") => Err("is reserved by Arktos; choose another name".into()),
         "tenant" => check("label", text),
         "domain" => require(
             text.len() <= 200 && text.split('.').all(is_label),
             "is not a DNS domain; write it like cluster.local",
         ),
         "word" => require(
-            !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c)),
+            !text.is_empty()
+                && text
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c)),
             "is not a name; use only letters, digits and - _ . / : @",
         ),
         "sha256" => require(
@@ -40,15 +52,23 @@ pub fn check(format: &str, text: &str) -> Result<(), String> {
         ),
         "gce-zone" => gce_zone(text),
         "aws-zone" => aws_zone(text),
-        "octets" => require(octets(text).is_some(), "is not a span of first octets from 11 to 99; write it like 11-55"),
-        "taint" => require(is_taint(text), "is not a taint; write it like dedicated=batch:NoSchedule"),
+        "octets" => require(
+            octets(text).is_some(),
+            "is not a span of first octets from 11 to 99; write it like 11-55",
+        ),
+        "taint" => require(
+            is_taint(text),
+            "is not a taint; write it like dedicated=batch:NoSchedule",
+        ),
         _ => Ok(()),
     }
 }
 
 pub fn is_label(text: &str) -> bool {
     (1..=63).contains(&text.len())
-        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+        && text
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
         && !text.starts_with('-')
         && !text.ends_with('-')
 }
@@ -71,7 +91,9 @@ pub fn is_label_key(text: &str) -> bool {
 fn is_taint(text: &str) -> bool {
     text.rsplit_once(':').is_some_and(|(pair, effect)| {
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        is_label_key(key) && is_label_value(value) && matches!(effect, "NoSchedule" | "PreferNoSchedule" | "NoExecute")
+        is_label_key(key)
+            && is_label_value(value)
+            && matches!(effect, "NoSchedule" | "PreferNoSchedule" | "NoExecute")
     })
 }
 
@@ -85,28 +107,38 @@ fn cidr(text: &str) -> Result<(), String> {
     if text.contains(':') {
         return Err("is IPv6; clusters use IPv4 ranges such as 10.9.0.0/16".into());
     }
-    if text.split(['.', '/']).any(|part| part.len() > 1 && part.starts_with('0')) {
+    if text
+        .split(['.', '/'])
+        .any(|part| part.len() > 1 && part.starts_with('0'))
+    {
         return Err("has a leading zero, which some programs read as octal; remove it".into());
     }
-    let range: Ipv4Net = text.parse().map_err(|_| match text.parse::<std::net::Ipv4Addr>() {
-        Ok(_) => format!("is an address, not a range; add a prefix length, as in {text}/32"),
-        Err(_) => "is not an address range; write it like 10.9.0.0/16".to_string(),
-    })?;
+    let range: Ipv4Net = text
+        .parse()
+        .map_err(|_| match text.parse::<std::net::Ipv4Addr>() {
+            Ok(_) => format!("is an address, not a range; add a prefix length, as in {text}/32"),
+            Err(_) => "is not an address range; write it like 10.9.0.0/16".to_string(),
+        })?;
     if range == range.trunc() {
         Ok(())
     } else {
-        Err(format!("would silently be read as {}; write that if you mean it", range.trunc()))
+        Err(format!(
+            "would silently be read as {}; write that if you mean it",
+            range.trunc()
+        ))
     }
 }
 
 fn gce_zone(text: &str) -> Result<(), String> {
-    let numbered =
-        |part: &str| part.starts_with(|c: char| c.is_ascii_lowercase()) && part.ends_with(|c: char| c.is_ascii_digit());
+    let numbered = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_lowercase())
+            && part.ends_with(|c: char| c.is_ascii_digit())
+    };
     match text.split('-').collect::<Vec<_>>()[..] {
         [_, area, letter] if is_label(text) && numbered(area) && letter.len() == 1 => Ok(()),
-        [_, area] if is_label(text) && numbered(area) => {
-            Err(format!("is a region; name one of its zones, such as {text}-b"))
-        }
+        [_, area] if is_label(text) && numbered(area) => Err(format!(
+            "is a region; name one of its zones, such as {text}-b"
+        )),
         _ => Err("is not a GCE zone; write it like us-west2-b".into()),
     }
 }
@@ -117,7 +149,9 @@ fn aws_zone(text: &str) -> Result<(), String> {
     let has_region = is_label(text) && text.split('-').count() >= 3 && letters.len() < last.len();
     match letters.len() {
         1 if has_region => Ok(()),
-        0 if has_region => Err(format!("is a region; name one of its zones, such as {text}a")),
+        0 if has_region => Err(format!(
+            "is a region; name one of its zones, such as {text}a"
+        )),
         _ => Err("is not an AWS availability zone; write it like us-west-2a".into()),
     }
 }

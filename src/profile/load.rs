@@ -39,8 +39,12 @@ struct Source {
 }
 
 pub fn schema() -> Value {
-    let settings = schemars::generate::SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    settings.into_generator().into_root_schema_for::<Profile>().to_value()
+    let settings = schemars::generate::SchemaSettings::draft07()
+        .with(|settings| settings.inline_subschemas = true);
+    settings
+        .into_generator()
+        .into_root_schema_for::<Profile>()
+        .to_value()
 }
 
 pub fn load(path: &Path, overrides: &Overrides) -> Result<Loaded> {
@@ -67,42 +71,72 @@ pub fn read_bounded(input: impl Read, name: &str) -> Result<String> {
             .hint("check that this is the right file, or split it"));
     }
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks::<2>().0.iter().copied().map(unit).collect::<Vec<_>>()).map_err(|_| 1)
+        String::from_utf16(
+            &rest
+                .as_chunks::<2>()
+                .0
+                .iter()
+                .copied()
+                .map(unit)
+                .collect::<Vec<_>>(),
+        )
+        .map_err(|_| 1)
     };
     let text = match &bytes[..] {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        all => std::str::from_utf8(all)
-            .map(String::from)
-            .map_err(|error| all[..error.valid_up_to()].split(|byte| *byte == b'\n').count()),
+        all => std::str::from_utf8(all).map(String::from).map_err(|error| {
+            all[..error.valid_up_to()]
+                .split(|byte| *byte == b'\n')
+                .count()
+        }),
     };
-    let text =
-        text.map_err(|line| Error::invalid(format!("{name}:{line}: not UTF-8 text")).hint("save the file as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    let text = text.map_err(|line| {
+        Error::invalid(format!("{name}:{line}: not UTF-8 text")).hint("save the file as UTF-8")
+    })?;
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n"))
 }
 
 pub fn parse(text: &str, file: &str, overrides: &Overrides) -> Result<Loaded> {
-    let root =
-        tree::parse(text).map_err(|error| Error::invalid(format!("{file}:{}: {}", error.line, error.message)))?;
+    let root = tree::parse(text)
+        .map_err(|error| Error::invalid(format!("{file}:{}: {}", error.line, error.message)))?;
     let mut reading = Reading::default();
     let value = reading.read(&root, &schema(), "");
-    let (source, mut problems) = (Source { file: file.into(), lines: reading.lines }, reading.problems);
+    let (source, mut problems) = (
+        Source {
+            file: file.into(),
+            lines: reading.lines,
+        },
+        reading.problems,
+    );
     let mut profile: Profile = match value.map(serde_json::from_value) {
         Some(Ok(profile)) => profile,
         Some(Err(error)) => return Err(source.reject(vec![Problem::new("", error)])),
         None => return Err(source.reject(problems)),
     };
     if let Some(name) = &overrides.name {
-        formats::check("cluster-name", name).map_err(|why| Error::invalid(format!("--name {name:?} {why}")))?;
+        formats::check("cluster-name", name)
+            .map_err(|why| Error::invalid(format!("--name {name:?} {why}")))?;
         profile.name.clone_from(name);
     }
     if let Some(release) = &overrides.release {
         // A flag's path starts in the working folder, not in the profile's.
-        let absolute = std::path::absolute(release).ok().filter(|_| !release.contains("://"));
-        profile.release.source = Some(absolute.map_or_else(|| release.clone(), |path| path.display().to_string()));
+        let absolute = std::path::absolute(release)
+            .ok()
+            .filter(|_| !release.contains("://"));
+        profile.release.source =
+            Some(absolute.map_or_else(|| release.clone(), |path| path.display().to_string()));
     }
     add_unexplained(&mut problems, validate::problems(&profile));
-    Ok(Loaded { profile, folder: PathBuf::new(), source, problems })
+    Ok(Loaded {
+        profile,
+        folder: PathBuf::new(),
+        source,
+        problems,
+    })
 }
 
 /// A value that was left out for being wrong must not be reported again, as missing or for what its default implies.
@@ -110,15 +144,26 @@ fn add_unexplained(known: &mut Vec<Problem>, more: Vec<Problem>) {
     let follows_from = |problem: &Problem, earlier: &str| {
         earlier.starts_with(&problem.field) || problem.message.contains(&format!("set {earlier}"))
     };
-    let explained = |problem: &Problem| known.iter().any(|earlier| follows_from(problem, &earlier.field));
-    let more: Vec<Problem> = more.into_iter().filter(|problem| !explained(problem)).collect();
+    let explained = |problem: &Problem| {
+        known
+            .iter()
+            .any(|earlier| follows_from(problem, &earlier.field))
+    };
+    let more: Vec<Problem> = more
+        .into_iter()
+        .filter(|problem| !explained(problem))
+        .collect();
     known.extend(more);
 }
 
 impl Loaded {
     /// Fails only if it is unclear where the cluster is.
     pub fn check_place(&self) -> Result<()> {
-        if self.problems.iter().any(|problem| problem.field.starts_with("provider")) {
+        if self
+            .problems
+            .iter()
+            .any(|problem| problem.field.starts_with("provider"))
+        {
             self.check(Ok(()))
         } else {
             Ok(())
@@ -161,14 +206,22 @@ impl Source {
             }
             count => format!("the profile has {count} problems"),
         };
-        let placed = |problem: &Problem| format!("{}:{}: {problem}", self.file, self.line(&problem.field));
-        Error::invalid(bulleted(heading, problems.iter().take(MAX_PROBLEMS_SHOWN).map(placed)))
+        let placed =
+            |problem: &Problem| format!("{}:{}: {problem}", self.file, self.line(&problem.field));
+        Error::invalid(bulleted(
+            heading,
+            problems.iter().take(MAX_PROBLEMS_SHOWN).map(placed),
+        ))
     }
 }
 
 /// Holds a profile from state or a saved plan to the rules of a file, since anyone may have edited it.
 pub fn reload(profile: &Profile, origin: &str) -> Result<Loaded> {
-    let loaded = parse(&format!("{:#}", to_written(profile)), origin, &Overrides::default())?;
+    let loaded = parse(
+        &format!("{:#}", to_written(profile)),
+        origin,
+        &Overrides::default(),
+    )?;
     loaded.check(Ok(()))?;
     Ok(loaded)
 }
@@ -193,11 +246,17 @@ pub fn to_written(profile: &Profile) -> Value {
 /// The schema as an editor needs it: YAML reads `1.34` and `v: 2` as numbers, which the loader takes as text.
 pub fn editor_schema() -> Value {
     fn widen(schema: &mut Value) {
-        let is_quantity = matches!(schema["format"].as_str(), Some("version" | "size" | "word" | "octets"));
+        let is_quantity = matches!(
+            schema["format"].as_str(),
+            Some("version" | "size" | "word" | "octets")
+        );
         if is_quantity {
             schema["type"] = serde_json::json!(["string", "number", "null"]);
         }
-        if let Some(values) = schema.get_mut("additionalProperties").filter(|values| values["type"] == "string") {
+        if let Some(values) = schema
+            .get_mut("additionalProperties")
+            .filter(|values| values["type"] == "string")
+        {
             values["type"] = serde_json::json!(["string", "number", "boolean"]);
         }
         schema
@@ -209,6 +268,7 @@ pub fn editor_schema() -> Value {
     }
     let mut schema = schema();
     widen(&mut schema);
-    schema["patternProperties"] = serde_json::json!({"^x-": {"description": "Ignored; a place for anchors."}});
+    schema["patternProperties"] =
+        serde_json::json!({"^x-": {"description": "Ignored; a place for anchors."}});
     schema
 }

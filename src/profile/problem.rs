@@ -12,23 +12,40 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(field: impl Display, message: impl Display) -> Self {
-        Self { field: field.to_string(), message: message.to_string() }
+        Self {
+            field: field.to_string(),
+            message: message.to_string(),
+        }
     }
 }
 
 impl Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if self.field.is_empty() { f.write_str(&self.message) } else { write!(f, "{}: {}", self.field, self.message) }
+        if self.field.is_empty() {
+            f.write_str(&self.message)
+        } else {
+            write!(f, "{}: {}", self.field, self.message)
+        }
     }
 }
 
 /// "did you mean" for a near miss, and otherwise the choices.
 pub fn suggest(given: &str, choices: &[&str]) -> String {
-    let plain =
-        |word: &str| word.chars().take(80).filter(|c| !matches!(c, '-' | '_' | ' ')).collect::<String>().to_lowercase();
+    let plain = |word: &str| {
+        word.chars()
+            .take(80)
+            .filter(|c| !matches!(c, '-' | '_' | ' '))
+            .collect::<String>()
+            .to_lowercase()
+    };
     let nearest = choices
         .iter()
-        .map(|choice| (strsim::damerau_levenshtein(&plain(given), &plain(choice)), choice))
+        .map(|choice| {
+            (
+                strsim::damerau_levenshtein(&plain(given), &plain(choice)),
+                choice,
+            )
+        })
         .filter(|(distance, choice)| *distance <= choice.len() / 3)
         .min();
     match nearest {

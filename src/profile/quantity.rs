@@ -19,10 +19,15 @@ pub struct Period(u32);
 pub struct Version(pub u32, pub u32, pub u32);
 
 fn number_and_unit(text: &str) -> Option<(f64, String)> {
-    let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
+    let end = text
+        .find(|c: char| !c.is_ascii_digit() && c != '.')
+        .unwrap_or(text.len());
     let (number, unit) = text.split_at(end);
     // 1.000 is one in some countries and a thousand in others.
-    if number.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 3) {
+    if number
+        .split_once('.')
+        .is_some_and(|(_, decimals)| decimals.len() == 3)
+    {
         return None;
     }
     Some((number.parse().ok()?, unit.trim().to_string()))
@@ -40,7 +45,9 @@ impl FromStr for Size {
             _ => return Err(unreadable()),
         };
         if gib.fract() != 0.0 || !(10.0..=65536.0).contains(&gib) {
-            return Err("is no size that a cloud gives; use a whole number of GB from 10GB to 64TB".into());
+            return Err(
+                "is no size that a cloud gives; use a whole number of GB from 10GB to 64TB".into(),
+            );
         }
         Ok(Self(gib as u32))
     }
@@ -66,7 +73,8 @@ impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let unreadable = || "is not a length of time from 1m to 3650d; write it like 90m, 8h or 3d".to_string();
+        let unreadable =
+            || "is not a length of time from 1m to 3650d; write it like 90m, 8h or 3d".to_string();
         let (number, unit) = number_and_unit(text).ok_or_else(unreadable)?;
         let minutes = match unit.as_str() {
             "m" | "min" | "minute" | "minutes" => number,
@@ -75,7 +83,9 @@ impl FromStr for Period {
             _ => return Err(unreadable()),
         };
         let in_range = (1.0..=f64::from(Self::days(3650).0)).contains(&minutes);
-        in_range.then_some(Self(minutes as u32)).ok_or_else(unreadable)
+        in_range
+            .then_some(Self(minutes as u32))
+            .ok_or_else(unreadable)
     }
 }
 
@@ -93,8 +103,12 @@ impl FromStr for Version {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parts: Option<Vec<u32>> =
-            text.strip_prefix('v').unwrap_or(text).split('.').map(|part| part.parse().ok()).collect();
+        let parts: Option<Vec<u32>> = text
+            .strip_prefix('v')
+            .unwrap_or(text)
+            .split('.')
+            .map(|part| part.parse().ok())
+            .collect();
         match parts.as_deref() {
             Some(&[major, minor]) => Ok(Self(major, minor, 0)),
             Some(&[major, minor, patch]) => Ok(Self(major, minor, patch)),

@@ -42,7 +42,10 @@ struct Open {
 }
 
 fn refuse<T>(line: usize, message: impl Into<String>) -> Result<T, SyntaxError> {
-    Err(SyntaxError { line, message: message.into() })
+    Err(SyntaxError {
+        line,
+        message: message.into(),
+    })
 }
 
 pub fn parse(text: &str) -> Result<Node, SyntaxError> {
@@ -58,26 +61,57 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
         let line = span.start.line();
         let is_map = matches!(event, Event::MappingStart { .. });
         let (node, anchor) = match event {
-            Event::Scalar { value, style, anchor_id, .. } => {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                ..
+            } => {
                 let is_null = matches!(style, ScalarStyle::Plain { .. })
                     && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
                 let weight = WEIGHT_OF_A_NODE + value.len();
                 total_weight += weight;
-                let content = if is_null { Content::Null } else { Content::Text(value.into_owned()) };
-                (Node { line, value: Rc::new(content), weight, depth: 0 }, anchor_id)
+                let content = if is_null {
+                    Content::Null
+                } else {
+                    Content::Text(value.into_owned())
+                };
+                (
+                    Node {
+                        line,
+                        value: Rc::new(content),
+                        weight,
+                        depth: 0,
+                    },
+                    anchor_id,
+                )
             }
             Event::Alias { anchor_id, .. } => {
                 let Some(node) = anchors.get(&anchor_id) else {
-                    return refuse(line, "this alias refers to a value that contains it; write the value out");
+                    return refuse(
+                        line,
+                        "this alias refers to a value that contains it; write the value out",
+                    );
                 };
                 total_weight += node.weight;
-                (Node { line, ..node.clone() }, 0)
+                (
+                    Node {
+                        line,
+                        ..node.clone()
+                    },
+                    0,
+                )
             }
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 if open.len() >= MAX_DEPTH {
                     return too_deep(line);
                 }
-                open.push(Open { line, anchor: anchor_id, is_map, children: Vec::new() });
+                open.push(Open {
+                    line,
+                    anchor: anchor_id,
+                    is_map,
+                    children: Vec::new(),
+                });
                 continue;
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
@@ -89,7 +123,10 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
             _ => continue,
         };
         if total_weight > MAX_WEIGHT {
-            return refuse(line, "the profile has too many values once its aliases are expanded; remove some");
+            return refuse(
+                line,
+                "the profile has too many values once its aliases are expanded; remove some",
+            );
         }
         if anchor != 0 {
             anchors.insert(anchor, node.clone());
@@ -98,12 +135,18 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
             Some(parent) => parent.children.push(node),
             None if matches!(*node.value, Content::Null) => {}
             None if root.is_some() => {
-                return refuse(node.line, "a second YAML document starts here; keep one profile per file");
+                return refuse(
+                    node.line,
+                    "a second YAML document starts here; keep one profile per file",
+                );
             }
             None => root = Some(node),
         }
     }
-    root.map_or_else(|| refuse(1, "the profile is empty; `scaleout init` writes one"), Ok)
+    root.map_or_else(
+        || refuse(1, "the profile is empty; `scaleout init` writes one"),
+        Ok,
+    )
 }
 
 /// Text copied from a web page or a chat brings faults that are hard to see.
@@ -118,17 +161,39 @@ fn syntax_remedy(text: &str) -> &'static str {
 }
 
 fn too_deep<T>(line: usize) -> Result<T, SyntaxError> {
-    refuse(line, format!("nested more than {MAX_DEPTH} levels deep; no profile needs that"))
+    refuse(
+        line,
+        format!("nested more than {MAX_DEPTH} levels deep; no profile needs that"),
+    )
 }
 
 fn close(open: Open) -> Result<Node, SyntaxError> {
-    let weight = WEIGHT_OF_A_NODE + open.children.iter().map(|child| child.weight).sum::<usize>();
-    let depth = 1 + open.children.iter().map(|child| child.depth).max().unwrap_or(0);
+    let weight = WEIGHT_OF_A_NODE
+        + open
+            .children
+            .iter()
+            .map(|child| child.weight)
+            .sum::<usize>();
+    let depth = 1 + open
+        .children
+        .iter()
+        .map(|child| child.depth)
+        .max()
+        .unwrap_or(0);
     if depth > MAX_DEPTH {
         return too_deep(open.line);
     }
-    let content = if open.is_map { Content::Map(entries(open.children)?) } else { Content::List(open.children) };
-    Ok(Node { line: open.line, value: Rc::new(content), weight, depth })
+    let content = if open.is_map {
+        Content::Map(entries(open.children)?)
+    } else {
+        Content::List(open.children)
+    };
+    Ok(Node {
+        line: open.line,
+        value: Rc::new(content),
+        weight,
+        depth,
+    })
 }
 
 /// Pairs keys with values and applies `<<` merges, which never win over a key that is written out.
@@ -138,10 +203,17 @@ fn entries(children: Vec<Node>) -> Result<Vec<(String, Node)>, SyntaxError> {
     let mut children = children.into_iter();
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
         let Content::Text(name) = &*key.value else {
-            return refuse(key.line, "a key must be plain text; quote it, or fill in the placeholder");
+            return refuse(
+                key.line,
+                "a key must be plain text; quote it, or fill in the placeholder",
+            );
         };
         if name == "<<" {
-            let sources = if let Content::List(items) = &*value.value { items.clone() } else { vec![value] };
+            let sources = if let Content::List(items) = &*value.value {
+                items.clone()
+            } else {
+                vec![value]
+            };
             for source in sources {
                 let Content::Map(inherited) = &*source.value else {
                     return refuse(key.line, "`<<` merges only mappings; point it at one");
@@ -149,11 +221,24 @@ fn entries(children: Vec<Node>) -> Result<Vec<(String, Node)>, SyntaxError> {
                 merged.extend(inherited.iter().cloned());
             }
         } else if seen.insert(name.clone()) {
-            entries.push((name.clone(), Node { line: key.line, ..value }));
+            entries.push((
+                name.clone(),
+                Node {
+                    line: key.line,
+                    ..value
+                },
+            ));
         } else {
-            return refuse(key.line, format!("{} is given twice; keep one", shown(name)));
+            return refuse(
+                key.line,
+                format!("{} is given twice; keep one", shown(name)),
+            );
         }
     }
-    entries.extend(merged.into_iter().filter(|(name, _)| seen.insert(name.clone())));
+    entries.extend(
+        merged
+            .into_iter()
+            .filter(|(name, _)| seen.insert(name.clone())),
+    );
     Ok(entries)
 }

@@ -17,8 +17,12 @@ struct Rules<'a> {
 
 pub fn problems(profile: &Profile) -> Vec<Problem> {
     let names = |kind: &str, ids: Vec<u32>| ids.iter().map(|id| format!("{kind}-{id}")).collect();
-    let mut rules =
-        Rules { profile, tps: names("tp", profile.tp_ids()), rps: names("rp", profile.rp_ids()), problems: Vec::new() };
+    let mut rules = Rules {
+        profile,
+        tps: names("tp", profile.tp_ids()),
+        rps: names("rp", profile.rp_ids()),
+        problems: Vec::new(),
+    };
     rules.provider();
     rules.distribution();
     rules.partitions();
@@ -28,7 +32,12 @@ pub fn problems(profile: &Profile) -> Vec<Problem> {
 }
 
 impl Rules<'_> {
-    fn refuse(&mut self, when: bool, field: impl std::fmt::Display, message: impl std::fmt::Display) {
+    fn refuse(
+        &mut self,
+        when: bool,
+        field: impl std::fmt::Display,
+        message: impl std::fmt::Display,
+    ) {
         if when {
             self.problems.push(Problem::new(field, message));
         }
@@ -36,25 +45,50 @@ impl Rules<'_> {
 
     fn require_partition(&mut self, field: String, name: &str, known: &[String]) {
         let choices: Vec<&str> = known.iter().map(String::as_str).collect();
-        let message =
-            format!("{} is not one of the partitions that fit here; {}", shown(name), suggest(name, &choices));
+        let message = format!(
+            "{} is not one of the partitions that fit here; {}",
+            shown(name),
+            suggest(name, &choices)
+        );
         self.refuse(!choices.contains(&name), field, message);
     }
 
     fn provider(&mut self) {
         let choice = &self.profile.provider;
-        let named =
-            [choice.local.is_some(), choice.gce.is_some(), choice.aws.is_some()].iter().filter(|named| **named).count();
-        self.refuse(named != 1, "provider", format!("names {named} providers; give exactly one of local, gce and aws"));
+        let named = [
+            choice.local.is_some(),
+            choice.gce.is_some(),
+            choice.aws.is_some(),
+        ]
+        .iter()
+        .filter(|named| **named)
+        .count();
+        self.refuse(
+            named != 1,
+            "provider",
+            format!("names {named} providers; give exactly one of local, gce and aws"),
+        );
         let (stated, derived, network, lone_subnet) = match choice.platform() {
             Platform::Local => return,
-            Platform::Gce(gce) => (&gce.region, gce.region(), "network", gce.subnet.is_some() && gce.network.is_none()),
-            Platform::Aws(aws) => (&aws.region, aws.region(), "vpc", aws.subnet.is_some() && aws.vpc.is_none()),
+            Platform::Gce(gce) => (
+                &gce.region,
+                gce.region(),
+                "network",
+                gce.subnet.is_some() && gce.network.is_none(),
+            ),
+            Platform::Aws(aws) => (
+                &aws.region,
+                aws.region(),
+                "vpc",
+                aws.subnet.is_some() && aws.vpc.is_none(),
+            ),
         };
         let section = format!("provider.{}", choice.name());
         if let Some(stated) = stated {
-            let message =
-                format!("{} is not the region of the zone, which is in {derived}; remove this line", shown(stated));
+            let message = format!(
+                "{} is not the region of the zone, which is in {derived}; remove this line",
+                shown(stated)
+            );
             self.refuse(stated != derived, format!("{section}.region"), message);
         }
         self.refuse(
@@ -72,11 +106,16 @@ impl Rules<'_> {
                 "Arktos {version} gives the pods of every tenant partition the API address of one, because its kubelet \
                  keeps all their services in one cache; use 1.0 or later, or one tenant partition"
             );
-            self.refuse(version < Version(1, 0, 0) && self.tps.len() > 1, "release.version", message);
+            self.refuse(
+                version < Version(1, 0, 0) && self.tps.len() > 1,
+                "release.version",
+                message,
+            );
             return;
         }
-        let message =
-            format!("Kubernetes {version} is older than 1.28, the oldest that scaleout has flags for; use a newer one");
+        let message = format!(
+            "Kubernetes {version} is older than 1.28, the oldest that scaleout has flags for; use a newer one"
+        );
         self.refuse(
             version < Version(1, 28, 0),
             "release.version",
@@ -84,23 +123,43 @@ impl Rules<'_> {
         );
         let only_arktos = [
             (profile.is_mizar(), "network.provider", "Mizar"),
-            (!profile.service_support(), "network.serviceSupport", "switching service support off"),
+            (
+                !profile.service_support(),
+                "network.serviceSupport",
+                "switching service support off",
+            ),
             (!profile.tenants.is_empty(), "tenants", "a tenant"),
-            (profile.proxy.enabled == Some(true), "proxy.enabled", "routing by tenant"),
+            (
+                profile.proxy.enabled == Some(true),
+                "proxy.enabled",
+                "routing by tenant",
+            ),
         ];
         for (used, field, what) in only_arktos {
-            self.refuse(used, field, format!("{what} needs Arktos; remove this, or set release.distribution: arktos"));
+            self.refuse(
+                used,
+                field,
+                format!("{what} needs Arktos; remove this, or set release.distribution: arktos"),
+            );
         }
     }
 
     fn partitions(&mut self) {
-        let (tps, rps) = (&self.profile.tenant_partitions, &self.profile.resource_partitions);
-        for (section, count, ids) in
-            [("tenantPartitions", tps.count, &tps.ids), ("resourcePartitions", rps.count, &rps.ids)]
-        {
+        let (tps, rps) = (
+            &self.profile.tenant_partitions,
+            &self.profile.resource_partitions,
+        );
+        for (section, count, ids) in [
+            ("tenantPartitions", tps.count, &tps.ids),
+            ("resourcePartitions", rps.count, &rps.ids),
+        ] {
             let Some(ids) = ids else { continue };
             let field = format!("{section}.ids");
-            self.refuse(count.is_some(), &field, "is given beside `count`; keep one of them");
+            self.refuse(
+                count.is_some(),
+                &field,
+                "is given beside `count`; keep one of them",
+            );
             self.refuse(ids.is_empty(), &field, "is empty; list at least one number");
             self.refuse(
                 ids.iter().collect::<BTreeSet<_>>().len() < ids.len(),
@@ -109,7 +168,11 @@ impl Rules<'_> {
             );
         }
         for name in tps.overrides.keys() {
-            self.require_partition(format!("tenantPartitions.overrides.{name}"), name, &self.tps.clone());
+            self.require_partition(
+                format!("tenantPartitions.overrides.{name}"),
+                name,
+                &self.tps.clone(),
+            );
         }
         self.pools("resourcePartitions.pools", &rps.pools);
         for (name, own) in &rps.overrides {
@@ -118,7 +181,11 @@ impl Rules<'_> {
             self.pools(&format!("{field}.pools"), &own.pools);
             if let Some(owner) = &own.tenant_partition {
                 let field = format!("{field}.tenantPartition");
-                self.refuse(self.profile.is_arktos(), &field, "Arktos nodes serve every tenant partition; remove this");
+                self.refuse(
+                    self.profile.is_arktos(),
+                    &field,
+                    "Arktos nodes serve every tenant partition; remove this",
+                );
                 self.require_partition(field, owner, &self.tps.clone());
             }
         }
@@ -126,8 +193,13 @@ impl Rules<'_> {
 
     fn pools(&mut self, section: &str, pools: &BTreeMap<String, Pool>) {
         // A node's name is at most 63 characters, of which the cloud and a hollow node's number add up to 23.
-        let room = 40usize.saturating_sub(self.profile.name.len() + self.rps.last().map_or(0, String::len) + 2);
-        self.refuse(pools.len() > 16, section, "has more than 16 pools; merge some");
+        let room = 40usize
+            .saturating_sub(self.profile.name.len() + self.rps.last().map_or(0, String::len) + 2);
+        self.refuse(
+            pools.len() > 16,
+            section,
+            "has more than 16 pools; merge some",
+        );
         for (name, pool) in pools {
             let field = format!("{section}.{name}");
             self.refuse(
@@ -138,7 +210,9 @@ impl Rules<'_> {
             self.refuse(
                 name.len() > room.max("default".len()),
                 &field,
-                format!("makes node names too long; use at most {room} characters, or shorten `name`"),
+                format!(
+                    "makes node names too long; use at most {room} characters, or shorten `name`"
+                ),
             );
             self.refuse(
                 name.contains("master"),
@@ -153,10 +227,18 @@ impl Rules<'_> {
                     "is not a Kubernetes label; use at most 63 letters, digits and inner - _ .",
                 );
                 let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-                let within = |parent: &str| domain == parent || domain.ends_with(&format!(".{parent}"));
-                let reserved = ["kubernetes.io", "k8s.io", "scaleout.io"].into_iter().any(within);
-                let open =
-                    ["node.kubernetes.io", "kubelet.kubernetes.io", "topology.kubernetes.io"].into_iter().any(within);
+                let within =
+                    |parent: &str| domain == parent || domain.ends_with(&format!(".{parent}"));
+                let reserved = ["kubernetes.io", "k8s.io", "scaleout.io"]
+                    .into_iter()
+                    .any(within);
+                let open = [
+                    "node.kubernetes.io",
+                    "kubelet.kubernetes.io",
+                    "topology.kubernetes.io",
+                ]
+                .into_iter()
+                .any(within);
                 self.refuse(
                     reserved && !open,
                     &field,
@@ -175,10 +257,18 @@ impl Rules<'_> {
                 format!("`{}` is declared twice; keep one", tenant.name),
             );
             if let Some(partition) = &tenant.partition {
-                self.require_partition(format!("tenants[{index}].partition"), partition, &self.tps.clone());
+                self.require_partition(
+                    format!("tenants[{index}].partition"),
+                    partition,
+                    &self.tps.clone(),
+                );
             }
         }
-        let planes = if self.profile.is_arktos() { [&self.tps[..], &self.rps[..]].concat() } else { self.tps.clone() };
+        let planes = if self.profile.is_arktos() {
+            [&self.tps[..], &self.rps[..]].concat()
+        } else {
+            self.tps.clone()
+        };
         for (index, addon) in self.profile.addons.iter().enumerate() {
             for partition in addon.partitions.iter().flatten() {
                 self.require_partition(format!("addons[{index}].partitions"), partition, &planes);
@@ -194,7 +284,10 @@ impl Rules<'_> {
             "contradicts `publicMasters: false`, with which no machine has a public address; remove one of the two",
         );
         for (index, key) in profile.ssh.public_keys.iter().enumerate() {
-            let is_public = ["ssh-", "ecdsa-", "sk-"].iter().any(|kind| key.starts_with(kind)) && key.contains(" AAAA");
+            let is_public = ["ssh-", "ecdsa-", "sk-"]
+                .iter()
+                .any(|kind| key.starts_with(kind))
+                && key.contains(" AAAA");
             self.refuse(
                 !is_public,
                 format!("ssh.publicKeys[{index}]"),
@@ -202,7 +295,10 @@ impl Rules<'_> {
             );
         }
         let portable = |text: &str| {
-            text.len() <= 63 && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c))
+            text.len() <= 63
+                && text
+                    .chars()
+                    .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c))
         };
         self.refuse(
             profile.labels.len() > 40,
@@ -211,7 +307,9 @@ impl Rules<'_> {
         );
         for (key, value) in &profile.labels {
             let field = format!("labels.{key}");
-            let valid = key.starts_with(|c: char| c.is_ascii_lowercase()) && portable(key) && portable(value);
+            let valid = key.starts_with(|c: char| c.is_ascii_lowercase())
+                && portable(key)
+                && portable(value);
             self.refuse(
                 !valid,
                 &field,

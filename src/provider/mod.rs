@@ -108,7 +108,12 @@ pub trait Provider: Driver {
     }
 
     /// A command that runs `words` as root on a machine, where the user's SSH keys are not the way in.
-    fn enter(&self, _machine: &Machine, _words: &[String], _wants_terminal: bool) -> Option<Command> {
+    fn enter(
+        &self,
+        _machine: &Machine,
+        _words: &[String],
+        _wants_terminal: bool,
+    ) -> Option<Command> {
         None
     }
 
@@ -118,7 +123,11 @@ pub trait Provider: Driver {
 
 /// How long a boot may take unless `--timeout` says otherwise.
 pub fn boot_timeout(profile: &Profile) -> Duration {
-    if profile.provider.is_local() { local::host::boot_timeout(profile) } else { Duration::from_secs(900) }
+    if profile.provider.is_local() {
+        local::host::boot_timeout(profile)
+    } else {
+        Duration::from_secs(900)
+    }
 }
 
 /// Pure. Resources that run machines set `group`, `COUNT_FIELD` and `RUNNING_FIELD`, and wait for no bundle.

@@ -7,7 +7,9 @@ use crate::profile::Version;
 use crate::programs;
 
 pub fn client() -> Option<PathBuf> {
-    ["micromamba", "mamba", "conda"].into_iter().find_map(programs::find)
+    ["micromamba", "mamba", "conda"]
+        .into_iter()
+        .find_map(programs::find)
 }
 
 /// Installs the packages that hold this binary and moves their programs to `folder`.
@@ -17,7 +19,8 @@ pub async fn install(client: &Path, name: &str, version: Version, folder: &Path)
     } else {
         vec![name]
     };
-    let staging = tempfile::tempdir_in(folder).context(format!("cannot write in {}", folder.display()))?;
+    let staging =
+        tempfile::tempdir_in(folder).context(format!("cannot write in {}", folder.display()))?;
     let prefix = staging.path().join("env");
     let mut command = tokio::process::Command::new(client);
     command
@@ -33,13 +36,22 @@ pub async fn install(client: &Path, name: &str, version: Version, folder: &Path)
         ])
         .arg(&prefix);
     // The machines' platform, whatever this computer is.
-    command.args(packages.iter().map(|package| format!("{package}=={version}"))).env("CONDA_SUBDIR", "linux-64");
+    command
+        .args(
+            packages
+                .iter()
+                .map(|package| format!("{package}=={version}")),
+        )
+        .env("CONDA_SUBDIR", "linux-64");
     let hint = "choose a version that conda-forge has, name a release.source, or set SCALEOUT_DOWNLOAD_MIRROR=official";
     programs::run(&mut command).await.map_err(|error| Error {
         hint: Some(hint.into()),
         ..error.during(format!("cannot get {name} {version} from conda-forge"))
     })?;
-    for entry in std::fs::read_dir(prefix.join("bin")).context("conda installed no programs")?.flatten() {
+    for entry in std::fs::read_dir(prefix.join("bin"))
+        .context("conda installed no programs")?
+        .flatten()
+    {
         std::fs::rename(entry.path(), folder.join(entry.file_name()))
             .context(format!("cannot write in {}", folder.display()))?;
     }

@@ -17,11 +17,23 @@ use crate::profile::Version;
 const MIRROR: &str = "SCALEOUT_DOWNLOAD_MIRROR";
 
 pub async fn binary(name: &str, version: Version, note: &(dyn Fn(&str) + Sync)) -> Result<PathBuf> {
-    let mirror = std::env::var(MIRROR).ok().filter(|mirror| !mirror.is_empty());
+    let mirror = std::env::var(MIRROR)
+        .ok()
+        .filter(|mirror| !mirror.is_empty());
     let client = conda::client().filter(|_| mirror.is_none());
-    let project = if name.starts_with("kube") { "kubernetes" } else { name };
-    let origin = if client.is_some() { "conda-forge" } else { "official" };
-    let folder = home::cache().join("downloads").join(format!("{project}-{version}-{origin}"));
+    let project = if name.starts_with("kube") {
+        "kubernetes"
+    } else {
+        name
+    };
+    let origin = if client.is_some() {
+        "conda-forge"
+    } else {
+        "official"
+    };
+    let folder = home::cache()
+        .join("downloads")
+        .join(format!("{project}-{version}-{origin}"));
     let path = folder.join(name);
     let _only_downloader = home::lock_file(folder.join(".lock")).await?;
     if path.is_file() || name == "kubemark" {
@@ -30,7 +42,15 @@ pub async fn binary(name: &str, version: Version, note: &(dyn Fn(&str) + Sync)) 
     note(&format!("fetching {name} {version} ({origin})"));
     match client {
         Some(client) => conda::install(&client, name, version, &folder).await?,
-        None => official(name, version, mirror.as_deref().filter(|mirror| *mirror != "official"), &folder).await?,
+        None => {
+            official(
+                name,
+                version,
+                mirror.as_deref().filter(|mirror| *mirror != "official"),
+                &folder,
+            )
+            .await?
+        }
     }
     Ok(path)
 }
@@ -47,17 +67,39 @@ async fn official(name: &str, version: Version, mirror: Option<&str>, folder: &P
             format!("etcd-v{version}-linux-amd64.tar.gz"),
             Some("SHA256SUMS"),
         ),
-        _ => (format!("dl.k8s.io/release/v{version}/bin/linux/amd64"), name.to_string(), None),
+        _ => (
+            format!("dl.k8s.io/release/v{version}/bin/linux/amd64"),
+            name.to_string(),
+            None,
+        ),
     };
-    let base = mirror.map_or(format!("https://{place}"), |mirror| format!("{}/{place}", mirror.trim_end_matches('/')));
-    let (sums_path, download) = (folder.join(format!(".{name}.sha256")), folder.join(format!(".{name}.download")));
-    fetch(&format!("{base}/{}", sums.map_or(format!("{file}.sha256"), String::from)), &sums_path, 1 << 20).await?;
+    let base = mirror.map_or(format!("https://{place}"), |mirror| {
+        format!("{}/{place}", mirror.trim_end_matches('/'))
+    });
+    let (sums_path, download) = (
+        folder.join(format!(".{name}.sha256")),
+        folder.join(format!(".{name}.download")),
+    );
+    fetch(
+        &format!(
+            "{base}/{}",
+            sums.map_or(format!("{file}.sha256"), String::from)
+        ),
+        &sums_path,
+        1 << 20,
+    )
+    .await?;
     fetch(&format!("{base}/{file}"), &download, 2 << 30).await?;
     let published = std::fs::read_to_string(&sums_path).unwrap_or_default();
     let digest = hash(download.clone()).await?;
-    if !published.lines().any(|line| line.starts_with(&digest) && (sums.is_none() || line.ends_with(&file))) {
-        return Err(Error::failed(format!("{base}/{file} does not have its published digest"))
-            .hint("try again, and check any mirror or proxy in between"));
+    if !published
+        .lines()
+        .any(|line| line.starts_with(&digest) && (sums.is_none() || line.ends_with(&file)))
+    {
+        return Err(
+            Error::failed(format!("{base}/{file} does not have its published digest"))
+                .hint("try again, and check any mirror or proxy in between"),
+        );
     }
     let mut binary = download.clone();
     if file != name {
@@ -67,12 +109,19 @@ async fn official(name: &str, version: Version, mirror: Option<&str>, folder: &P
     }
     std::fs::set_permissions(&binary, std::os::unix::fs::PermissionsExt::from_mode(0o755))
         .context(format!("{file} holds no {name}"))?;
-    std::fs::rename(binary, folder.join(name)).context(format!("cannot write in {}", folder.display()))
+    std::fs::rename(binary, folder.join(name))
+        .context(format!("cannot write in {}", folder.display()))
 }
 
 /// A URL is fetched once; a new pin fetches it again.
-pub async fn cached_url(url: &str, pin: Option<&str>, note: &(dyn Fn(&str) + Sync)) -> Result<PathBuf> {
-    let path = home::cache().join("downloads").join(fingerprint(format!("{url} {}", pin.unwrap_or_default())));
+pub async fn cached_url(
+    url: &str,
+    pin: Option<&str>,
+    note: &(dyn Fn(&str) + Sync),
+) -> Result<PathBuf> {
+    let path = home::cache()
+        .join("downloads")
+        .join(fingerprint(format!("{url} {}", pin.unwrap_or_default())));
     let _only_downloader = home::lock_file(path.with_extension("lock")).await?;
     if !path.is_file() {
         note(&format!("fetching {}", without_credentials(url)));
@@ -91,7 +140,9 @@ pub async fn cached_url(url: &str, pin: Option<&str>, note: &(dyn Fn(&str) + Syn
 /// Signed URLs carry their secret in the query.
 fn without_credentials(url: &str) -> String {
     let parsed = reqwest::Url::parse(url).ok();
-    parsed.map_or("the release".into(), |url| format!("{}{}", url.origin().ascii_serialization(), url.path()))
+    parsed.map_or("the release".into(), |url| {
+        format!("{}{}", url.origin().ascii_serialization(), url.path())
+    })
 }
 
 async fn fetch(url: &str, path: &Path, limit: u64) -> Result<()> {
@@ -102,10 +153,15 @@ async fn fetch(url: &str, path: &Path, limit: u64) -> Result<()> {
         .build()
         .context(&fetching)?;
     let classify = |error: reqwest::Error| {
-        let passes = !error.is_builder() && error.status().is_none_or(|status| status.is_server_error());
+        let passes =
+            !error.is_builder() && error.status().is_none_or(|status| status.is_server_error());
         let message = format!("{fetching}: {}", with_causes(&error.without_url()));
-        if passes { Error::passing(message) } else { Error::failed(message) }
-            .hint("check release.version or release.source, and this computer's network")
+        if passes {
+            Error::passing(message)
+        } else {
+            Error::failed(message)
+        }
+        .hint("check release.version or release.source, and this computer's network")
     };
     retry_for(Duration::from_secs(10), || async {
         let writing = format!("cannot write {}", path.display());
@@ -121,7 +177,10 @@ async fn fetch(url: &str, path: &Path, limit: u64) -> Result<()> {
         while let Some(piece) = body.next().await.transpose().map_err(classify)? {
             size += piece.len() as u64;
             if size > limit {
-                return Err(Error::failed(format!("{fetching}: it is larger than {} MiB", limit >> 20)));
+                return Err(Error::failed(format!(
+                    "{fetching}: it is larger than {} MiB",
+                    limit >> 20
+                )));
             }
             file.write_all(&piece).await.context(&writing)?;
         }

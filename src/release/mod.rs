@@ -17,10 +17,16 @@ use crate::home::{self, blocking};
 use crate::profile::{Profile, Version};
 
 /// Programs that no server tarball holds. CoreDNS 1.8.4 speaks to Arktos and to current Kubernetes alike.
-const COMPANIONS: [(&str, Version); 2] = [("coredns", Version(1, 8, 4)), ("etcd", Version(3, 4, 16))];
+const COMPANIONS: [(&str, Version); 2] =
+    [("coredns", Version(1, 8, 4)), ("etcd", Version(3, 4, 16))];
 /// What a release without a tarball is known by, whichever of them a cluster runs.
-const CORE_BINARIES: [&str; 5] =
-    ["kube-apiserver", "kube-controller-manager", "kube-proxy", "kube-scheduler", "kubelet"];
+const CORE_BINARIES: [&str; 5] = [
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-proxy",
+    "kube-scheduler",
+    "kubelet",
+];
 
 #[derive(Clone, Debug)]
 pub struct Staged {
@@ -49,7 +55,9 @@ impl Staged {
 
 impl Artifacts {
     pub fn get(&self, artifact: &Artifact) -> Result<&Staged> {
-        self.staged.get(artifact).ok_or_else(|| Error::failed(format!("{artifact:?} was not staged")))
+        self.staged
+            .get(artifact)
+            .ok_or_else(|| Error::failed(format!("{artifact:?} was not staged")))
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Staged> {
@@ -62,19 +70,37 @@ impl Artifacts {
         let stand_in = |artifact: &Artifact| {
             let origin = match artifact {
                 Artifact::Release(name) if companion(name).is_none() => {
-                    format!("{name} {} {:?} {:?}", profile.version(), release.source, release.sha256)
+                    format!(
+                        "{name} {} {:?} {:?}",
+                        profile.version(),
+                        release.source,
+                        release.sha256
+                    )
                 }
                 Artifact::Release(name) => name.to_string(),
                 Artifact::File(path) => path.clone(),
             };
-            (artifact.clone(), Staged { name: store_name(artifact), sha256: sha256(origin), path: None })
+            (
+                artifact.clone(),
+                Staged {
+                    name: store_name(artifact),
+                    sha256: sha256(origin),
+                    path: None,
+                },
+            )
         };
-        Self { staged: wanted.iter().map(stand_in).collect(), release_digest: None }
+        Self {
+            staged: wanted.iter().map(stand_in).collect(),
+            release_digest: None,
+        }
     }
 }
 
 fn companion(name: &str) -> Option<Version> {
-    COMPANIONS.iter().find(|(companion, _)| *companion == name).map(|(_, version)| *version)
+    COMPANIONS
+        .iter()
+        .find(|(companion, _)| *companion == name)
+        .map(|(_, version)| *version)
 }
 
 fn store_name(artifact: &Artifact) -> String {
@@ -84,7 +110,13 @@ fn store_name(artifact: &Artifact) -> String {
             let name = path.rsplit('/').next().unwrap_or_default();
             name.chars()
                 .take(40)
-                .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
+                .map(|c| {
+                    if c.is_ascii_alphanumeric() {
+                        c.to_ascii_lowercase()
+                    } else {
+                        '-'
+                    }
+                })
                 .collect()
         }
     }
@@ -131,30 +163,52 @@ pub async fn stage(request: &Request<'_>, downloads: &mut Downloads) -> Result<A
                     });
                     match recorded.filter(|staged| request.stored.contains(&staged.key())) {
                         Some(staged) => drop(artifacts.staged.insert(artifact.clone(), staged)),
-                        None => {
-                            found.push((artifact, download::binary(name, version, request.note).await?, Some(label)))
-                        }
+                        None => found.push((
+                            artifact,
+                            download::binary(name, version, request.note).await?,
+                            Some(label),
+                        )),
                     }
                 }
             },
         }
     }
-    missing.extend(found.iter().filter(|(_, path, _)| !path.is_file()).map(|(_, path, _)| path.display().to_string()));
+    missing.extend(
+        found
+            .iter()
+            .filter(|(_, path, _)| !path.is_file())
+            .map(|(_, path, _)| path.display().to_string()),
+    );
     if !missing.is_empty() {
-        let hint =
-            "check release.source, release.imageArchives and components.*.binary; kubemark is in no server tarball";
-        return Err(Error::invalid(bulleted("the cluster needs files that do not exist", missing)).hint(hint));
+        let hint = "check release.source, release.imageArchives and components.*.binary; kubemark is in no server tarball";
+        return Err(Error::invalid(bulleted(
+            "the cluster needs files that do not exist",
+            missing,
+        ))
+        .hint(hint));
     }
     let digests = try_join_all(found.iter().map(|(_, path, _)| hash(path.clone()))).await?;
     for ((artifact, path, label), sha256) in found.into_iter().zip(digests) {
-        downloads.0.extend(label.map(|label| (label, sha256.clone())));
-        artifacts.staged.insert(artifact.clone(), Staged { name: store_name(artifact), sha256, path: Some(path) });
+        downloads
+            .0
+            .extend(label.map(|label| (label, sha256.clone())));
+        artifacts.staged.insert(
+            artifact.clone(),
+            Staged {
+                name: store_name(artifact),
+                sha256,
+                path: Some(path),
+            },
+        );
     }
     artifacts.release_digest = Some(match source {
         Some((_, Some(tarball_digest))) => tarball_digest,
         other => digest_of_binaries(&artifacts, other.map(|(folder, _)| folder), request).await?,
     });
-    check_pin(profile, artifacts.release_digest.as_deref().unwrap_or_default())?;
+    check_pin(
+        profile,
+        artifacts.release_digest.as_deref().unwrap_or_default(),
+    )?;
     Ok(artifacts)
 }
 
@@ -163,14 +217,20 @@ async fn hash(path: PathBuf) -> Result<String> {
 }
 
 /// The digest of what `sha256sum` prints for the core binaries.
-async fn digest_of_binaries(artifacts: &Artifacts, folder: Option<PathBuf>, request: &Request<'_>) -> Result<String> {
+async fn digest_of_binaries(
+    artifacts: &Artifacts,
+    folder: Option<PathBuf>,
+    request: &Request<'_>,
+) -> Result<String> {
     let mut listing = String::new();
     for name in CORE_BINARIES {
         let digest = match (artifacts.staged.get(&Artifact::Release(name)), &folder) {
             (Some(staged), _) => staged.sha256.clone(),
             (None, Some(folder)) if !folder.join(name).is_file() => continue,
             (None, Some(folder)) => hash(folder.join(name)).await?,
-            (None, None) => hash(download::binary(name, request.profile.version(), request.note).await?).await?,
+            (None, None) => {
+                hash(download::binary(name, request.profile.version(), request.note).await?).await?
+            }
         };
         listing += &format!("{digest}  {name}\n");
     }
@@ -179,10 +239,10 @@ async fn digest_of_binaries(artifacts: &Artifacts, folder: Option<PathBuf>, requ
 
 fn check_pin(profile: &Profile, digest: &str) -> Result<()> {
     match &profile.release.sha256 {
-        Some(pinned) if !pinned.eq_ignore_ascii_case(digest) => {
-            Err(Error::failed(format!("the release has the digest {digest}, but release.sha256 is {pinned}"))
-                .hint("get the right release, or change the pin if this one is meant"))
-        }
+        Some(pinned) if !pinned.eq_ignore_ascii_case(digest) => Err(Error::failed(format!(
+            "the release has the digest {digest}, but release.sha256 is {pinned}"
+        ))
+        .hint("get the right release, or change the pin if this one is meant")),
         _ => Ok(()),
     }
 }
@@ -190,16 +250,31 @@ fn check_pin(profile: &Profile, digest: &str) -> Result<()> {
 /// The folder that holds the binaries and, if they came in a tarball, its digest.
 async fn open_source(source: &str, request: &Request<'_>) -> Result<(PathBuf, Option<String>)> {
     let path = match source.contains("://") {
-        true => download::cached_url(source, request.profile.release.sha256.as_deref(), request.note).await?,
+        true => {
+            download::cached_url(
+                source,
+                request.profile.release.sha256.as_deref(),
+                request.note,
+            )
+            .await?
+        }
         false => request.folder.join(source),
     };
     if path.is_dir() {
         let usual = ["kubernetes/server/bin", "server/bin", "bin"].map(|inner| path.join(inner));
-        return Ok((usual.into_iter().find(|folder| folder.join("kubelet").is_file()).unwrap_or(path), None));
+        return Ok((
+            usual
+                .into_iter()
+                .find(|folder| folder.join("kubelet").is_file())
+                .unwrap_or(path),
+            None,
+        ));
     }
     if !path.is_file() {
-        return Err(Error::invalid(format!("the release {} does not exist", path.display()))
-            .hint("check release.source, which starts from the profile's folder, or --release"));
+        return Err(
+            Error::invalid(format!("the release {} does not exist", path.display()))
+                .hint("check release.source, which starts from the profile's folder, or --release"),
+        );
     }
     let digest = hash(path.clone()).await?;
     // Before unpacking, so that a wrong file is never opened.

@@ -25,7 +25,8 @@ impl Clock {
 
     pub fn set_from(&self, reply: &Extensions) {
         if let Some(Lead(lead)) = reply.get() {
-            self.lead_milliseconds.store(lead.num_milliseconds(), Ordering::Relaxed);
+            self.lead_milliseconds
+                .store(lead.num_milliseconds(), Ordering::Relaxed);
         }
     }
 }

@@ -49,7 +49,9 @@ impl Holder {
 }
 
 fn process_namespace() -> String {
-    std::fs::read_link("/proc/self/ns/pid").map(|link| link.display().to_string()).unwrap_or_default()
+    std::fs::read_link("/proc/self/ns/pid")
+        .map(|link| link.display().to_string())
+        .unwrap_or_default()
 }
 
 impl Lock {
@@ -63,13 +65,22 @@ impl Lock {
             since: Utc::now(),
             nonce: random_hex(16),
         };
-        let content = bytes::Bytes::from(serde_json::to_vec(&holder).context("cannot encode the lock")?);
+        let content =
+            bytes::Bytes::from(serde_json::to_vec(&holder).context("cannot encode the lock")?);
         // A store cannot delete conditionally, so two takeovers on this computer must not overlap.
-        let _only_taker = home::lock_file(home::root().join("locks").join(fingerprint(&store.location))).await?;
+        let _only_taker = home::lock_file(
+            home::root()
+                .join("locks")
+                .join(fingerprint(&store.location)),
+        )
+        .await?;
         let mut other = None;
         for _ in 0..3 {
             if store.put_new(LOCK_KEY, content.clone()).await? {
-                return Ok(Self { store: store.clone(), content });
+                return Ok(Self {
+                    store: store.clone(),
+                    content,
+                });
             }
             other = read(store).await?;
             if other.as_ref().is_some_and(Holder::is_known_dead) {
@@ -91,10 +102,16 @@ impl Lock {
 
     pub async fn holder(store: &Store) -> Result<Option<String>> {
         let is_locked = store.get(LOCK_KEY).await?.is_some();
-        Ok(read(store).await?.map(|holder| holder.describe()).or_else(|| is_locked.then(|| "an unknown holder".into())))
+        Ok(read(store)
+            .await?
+            .map(|holder| holder.describe())
+            .or_else(|| is_locked.then(|| "an unknown holder".into())))
     }
 }
 
 async fn read(store: &Store) -> Result<Option<Holder>> {
-    Ok(store.get(LOCK_KEY).await?.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+    Ok(store
+        .get(LOCK_KEY)
+        .await?
+        .and_then(|bytes| serde_json::from_slice(&bytes).ok()))
 }

@@ -78,7 +78,9 @@ impl State {
     }
 
     pub async fn load(store: &Store) -> Result<Option<Self>> {
-        let Some(bytes) = store.get(STATE_KEY).await? else { return Ok(None) };
+        let Some(bytes) = store.get(STATE_KEY).await? else {
+            return Ok(None);
+        };
         let place = format!("{}/{STATE_KEY}", store.location);
         read_versioned(
             &bytes,
@@ -89,21 +91,33 @@ impl State {
     }
 
     pub async fn save(&self, store: &Store) -> Result<()> {
-        store.put(STATE_KEY, serde_json::to_vec_pretty(self).context("cannot encode the state")?).await
+        store
+            .put(
+                STATE_KEY,
+                serde_json::to_vec_pretty(self).context("cannot encode the state")?,
+            )
+            .await
     }
 
     pub fn mint(&self) -> Mint<'_> {
-        Mint { secrets: &self.secrets, not_after: self.certificates.not_after }
+        Mint {
+            secrets: &self.secrets,
+            not_after: self.certificates.not_after,
+        }
     }
 
     pub fn expires_at(&self) -> Option<DateTime<Utc>> {
-        self.created_at.checked_add_signed(self.layout.profile.ttl?.duration())
+        self.created_at
+            .checked_add_signed(self.layout.profile.ttl?.duration())
     }
 }
 
 impl Layout {
     pub fn of(blueprint: &Blueprint) -> Self {
-        Self { profile: blueprint.profile.clone(), allocations: blueprint.allocations.clone() }
+        Self {
+            profile: blueprint.profile.clone(),
+            allocations: blueprint.allocations.clone(),
+        }
     }
 
     pub fn blueprint(&self) -> Result<Blueprint> {
@@ -115,23 +129,35 @@ impl Layout {
 
 /// Reads a JSON document that carries `formatVersion`.
 pub fn read_versioned<T: DeserializeOwned>(bytes: &[u8], place: &str, remedy: &str) -> Result<T> {
-    let damaged = |why: &dyn std::fmt::Display| Error::failed(format!("{place} is damaged: {why}")).hint(remedy);
-    let document: serde_json::Value = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
+    let damaged = |why: &dyn std::fmt::Display| {
+        Error::failed(format!("{place} is damaged: {why}")).hint(remedy)
+    };
+    let document: serde_json::Value =
+        serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
     match document["formatVersion"].as_u64() {
         Some(1) => serde_json::from_value(document).map_err(|error| damaged(&error)),
-        Some(version @ 2..) => {
-            Err(Error::failed(format!("{place} has format {version}, and this scaleout reads up to {FORMAT_VERSION}"))
-                .hint("upgrade scaleout"))
-        }
+        Some(version @ 2..) => Err(Error::failed(format!(
+            "{place} has format {version}, and this scaleout reads up to {FORMAT_VERSION}"
+        ))
+        .hint("upgrade scaleout")),
         _ => Err(damaged(&"it has no formatVersion")),
     }
 }
 
 fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned()
 }
 
 fn current_user() -> String {
-    let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-    format!("{}@{}", user.unwrap_or_else(|| format!("uid-{}", rustix::process::getuid().as_raw())), host_name())
+    let user = ["SUDO_USER", "USER", "LOGNAME"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok());
+    format!(
+        "{}@{}",
+        user.unwrap_or_else(|| format!("uid-{}", rustix::process::getuid().as_raw())),
+        host_name()
+    )
 }

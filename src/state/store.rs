@@ -45,17 +45,34 @@ async fn logged<T>(
     let status = match &outcome {
         Ok(_) => "ok",
         Err(object_store::Error::NotFound { .. }) => "not found",
-        Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => "exists",
-        Err(object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. }) => "denied",
+        Err(
+            object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. },
+        ) => "exists",
+        Err(
+            object_store::Error::PermissionDenied { .. }
+            | object_store::Error::Unauthenticated { .. },
+        ) => "denied",
         Err(_) => "failed",
     };
-    tracing::debug!("store {method} {key}: {status} in {} ms", started.elapsed().as_millis());
+    tracing::debug!(
+        "store {method} {key}: {status} in {} ms",
+        started.elapsed().as_millis()
+    );
     outcome
 }
 
 impl Store {
-    pub fn new(objects: Arc<dyn ObjectStore>, location: impl Into<String>, cluster_id: impl Into<String>) -> Self {
-        Self { objects, clock: Clock::default(), location: location.into(), cluster_id: cluster_id.into() }
+    pub fn new(
+        objects: Arc<dyn ObjectStore>,
+        location: impl Into<String>,
+        cluster_id: impl Into<String>,
+    ) -> Self {
+        Self {
+            objects,
+            clock: Clock::default(),
+            location: location.into(),
+            cluster_id: cluster_id.into(),
+        }
     }
 
     /// By the store's clock, as the last read showed it.
@@ -65,7 +82,11 @@ impl Store {
 
     /// Clients of cloud stores have already retried what passes.
     fn error(&self, verb: &str, key: &str, error: &object_store::Error) -> Error {
-        Error::failed(format!("cannot {verb} {}/{key}: {}", self.location, with_causes(error)))
+        Error::failed(format!(
+            "cannot {verb} {}/{key}: {}",
+            self.location,
+            with_causes(error)
+        ))
     }
 
     pub async fn get(&self, key: &str) -> Result<Option<Bytes>> {
@@ -76,7 +97,10 @@ impl Store {
         let reading = async {
             let reply = self.objects.get(&Path::from(key)).await?;
             self.clock.set_from(&reply.extensions);
-            Ok(Stored { stored_at: reply.meta.last_modified, content: reply.bytes().await? })
+            Ok(Stored {
+                stored_at: reply.meta.last_modified,
+                content: reply.bytes().await?,
+            })
         };
         match logged("GET", key, reading).await {
             Ok(stored) => Ok(Some(stored)),
@@ -86,24 +110,34 @@ impl Store {
     }
 
     pub async fn put(&self, key: &str, content: impl Into<Bytes>) -> Result<()> {
-        logged("PUT", key, self.objects.put(&Path::from(key), content.into().into()))
-            .await
-            .map(drop)
-            .map_err(|error| self.error("write", key, &error))
+        logged(
+            "PUT",
+            key,
+            self.objects.put(&Path::from(key), content.into().into()),
+        )
+        .await
+        .map(drop)
+        .map_err(|error| self.error("write", key, &error))
     }
 
     /// Writes only where nothing is, and says whether the object now holds `content`.
     pub async fn put_new(&self, key: &str, content: Bytes) -> Result<bool> {
         retry(|| async {
             let path = Path::from(key);
-            let creating = self.objects.put_opts(&path, content.clone().into(), PutMode::Create.into());
-            let Err(error) = logged("CREATE", key, creating).await else { return Ok(true) };
+            let creating =
+                self.objects
+                    .put_opts(&path, content.clone().into(), PutMode::Create.into());
+            let Err(error) = logged("CREATE", key, creating).await else {
+                return Ok(true);
+            };
             // After a lost reply, the object that is in the way may be ours.
             match (self.get(key).await?, &error) {
                 (Some(found), _) => Ok(found == content),
-                (None, object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. }) => {
-                    Err(self.error("write", key, &error))
-                }
+                (
+                    None,
+                    object_store::Error::PermissionDenied { .. }
+                    | object_store::Error::Unauthenticated { .. },
+                ) => Err(self.error("write", key, &error)),
                 (None, _) => Err(Error::passing(self.error("write", key, &error))),
             }
         })
@@ -114,11 +148,19 @@ impl Store {
         let reading = format!("cannot read {}", file.display());
         let mut source = tokio::fs::File::open(file).await.context(&reading)?;
         if source.metadata().await.context(&reading)?.len() <= PART_BYTES as u64 {
-            return self.put(key, tokio::fs::read(file).await.context(&reading)?).await;
+            return self
+                .put(key, tokio::fs::read(file).await.context(&reading)?)
+                .await;
         }
         let failed = |error| self.error("write", key, &error);
         let mut writer = WriteMultipart::new_with_chunk_size(
-            logged("START UPLOAD", key, self.objects.put_multipart(&Path::from(key))).await.map_err(failed)?,
+            logged(
+                "START UPLOAD",
+                key,
+                self.objects.put_multipart(&Path::from(key)),
+            )
+            .await
+            .map_err(failed)?,
             PART_BYTES,
         );
         let mut buffer = vec![0; 1 << 20];
@@ -128,7 +170,12 @@ impl Store {
                 return Err(failed(error));
             }
             match source.read(&mut buffer).await.context(&reading)? {
-                0 => return logged("FINISH UPLOAD", key, writer.finish()).await.map(drop).map_err(failed),
+                0 => {
+                    return logged("FINISH UPLOAD", key, writer.finish())
+                        .await
+                        .map(drop)
+                        .map_err(failed);
+                }
                 length => writer.write(&buffer[..length]),
             }
         }
@@ -136,9 +183,13 @@ impl Store {
 
     /// An empty prefix lists everything.
     pub async fn list(&self, prefix: &str) -> Result<Vec<ObjectMeta>> {
-        logged("LIST", prefix, self.objects.list(Some(&Path::from(prefix))).try_collect())
-            .await
-            .map_err(|error| self.error("list", prefix, &error))
+        logged(
+            "LIST",
+            prefix,
+            self.objects.list(Some(&Path::from(prefix))).try_collect(),
+        )
+        .await
+        .map_err(|error| self.error("list", prefix, &error))
     }
 
     pub async fn delete(&self, key: &str) -> Result<()> {

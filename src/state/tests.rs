@@ -11,7 +11,9 @@ fn assert_holds(now: &Value, released: &Value, path: &str) {
     match released.as_object() {
         Some(fields) if now.is_object() => {
             for (key, value) in fields {
-                let kept = now.get(key).unwrap_or_else(|| unreachable!("{path}/{key} is lost"));
+                let kept = now
+                    .get(key)
+                    .unwrap_or_else(|| unreachable!("{path}/{key} is lost"));
                 assert_holds(kept, value, &format!("{path}/{key}"));
             }
         }
@@ -28,9 +30,14 @@ fn format_1_opens_whole() {
     let blueprint = state.layout.blueprint().unwrap();
     assert_eq!(blueprint.allocations, state.layout.allocations);
     // It runs Mizar, which had another default image then.
-    assert_eq!(blueprint.group("perf-tp-1-master").unwrap().image, "ubuntu-22.04");
+    assert_eq!(
+        blueprint.group("perf-tp-1-master").unwrap().image,
+        "ubuntu-22.04"
+    );
     let plan = SavedPlan::parse(SAVED_PLAN.as_bytes(), "fixture").unwrap();
     assert_holds(&serde_json::to_value(plan).unwrap(), &json(SAVED_PLAN), "");
-    let newer = read_versioned::<State>(br#"{"formatVersion": 2}"#, "fixture", "").err().unwrap();
+    let newer = read_versioned::<State>(br#"{"formatVersion": 2}"#, "fixture", "")
+        .err()
+        .unwrap();
     assert_eq!(newer.hint.as_deref(), Some("upgrade scaleout"));
 }

@@ -59,7 +59,13 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(cause: Cause, what: impl Display) -> Self {
-        Self { cause, what: what.to_string(), evidence: Vec::new(), machine: None, partition: None }
+        Self {
+            cause,
+            what: what.to_string(),
+            evidence: Vec::new(),
+            machine: None,
+            partition: None,
+        }
     }
 
     pub fn on(mut self, machine: &str) -> Self {
@@ -82,17 +88,34 @@ impl Check {
         passed: impl Display,
     ) -> Self {
         let faults: Vec<Fault> = faults.into_iter().collect();
-        let named = faults.iter().take(3).map(|fault| fault.what.as_str()).collect::<Vec<_>>().join("; ");
+        let named = faults
+            .iter()
+            .take(3)
+            .map(|fault| fault.what.as_str())
+            .collect::<Vec<_>>()
+            .join("; ");
         let (status, detail) = match faults.len() {
             0 => (Status::Pass, passed.to_string()),
             1..=3 => (Status::Fail, named),
             count => (Status::Fail, format!("{named}; and {} more", count - 3)),
         };
-        Self { id, partition: partition.into(), resource_partition: None, status, skip: None, detail, faults }
+        Self {
+            id,
+            partition: partition.into(),
+            resource_partition: None,
+            status,
+            skip: None,
+            detail,
+            faults,
+        }
     }
 
     pub fn skipped(id: &'static str, partition: &str, skip: Skip, why: impl Display) -> Self {
-        Self { status: Status::Skip, skip: Some(skip), ..Self::of(id, partition, [], why) }
+        Self {
+            status: Status::Skip,
+            skip: Some(skip),
+            ..Self::of(id, partition, [], why)
+        }
     }
 
     pub fn partition_of<'a>(&'a self, fault: &'a Fault) -> &'a str {

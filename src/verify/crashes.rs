@@ -37,10 +37,18 @@ impl Counter {
     pub fn observe(&mut self, blueprint: &Blueprint, view: &View) -> Vec<Fault> {
         let mut faults = Vec::new();
         for machine in view.machines.iter().filter(|machine| machine.running) {
-            let Some(report) = view.reports.get(&machine.name) else { continue };
+            let Some(report) = view.reports.get(&machine.name) else {
+                continue;
+            };
             for unit in &report.units {
-                let first = History { fewest_restarts: unit.restarts, log: Vec::new() };
-                let history = self.units.entry((machine.name.clone(), unit.name.clone())).or_insert(first);
+                let first = History {
+                    fewest_restarts: unit.restarts,
+                    log: Vec::new(),
+                };
+                let history = self
+                    .units
+                    .entry((machine.name.clone(), unit.name.clone()))
+                    .or_insert(first);
                 history.fewest_restarts = history.fewest_restarts.min(unit.restarts);
                 if !report.log(&unit.name).is_empty() {
                     history.log = report.log(&unit.name).to_vec();
@@ -48,9 +56,16 @@ impl Counter {
                 if unit.is_well() || unit.restarts - history.fewest_restarts < MAX_RESTARTS {
                     continue;
                 }
-                let what = format!("{} keeps exiting ({} restarts) on {}", unit.name, unit.restarts, machine.name);
-                let partition = blueprint.group(&machine.group).map(|group| machines::partition_of(group).into());
-                let fault = Fault::new(Cause::CrashLoop, what).on(&machine.name).shown_by(&history.log);
+                let what = format!(
+                    "{} keeps exiting ({} restarts) on {}",
+                    unit.name, unit.restarts, machine.name
+                );
+                let partition = blueprint
+                    .group(&machine.group)
+                    .map(|group| machines::partition_of(group).into());
+                let fault = Fault::new(Cause::CrashLoop, what)
+                    .on(&machine.name)
+                    .shown_by(&history.log);
                 faults.push(Fault { partition, ..fault });
             }
         }

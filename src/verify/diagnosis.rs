@@ -91,10 +91,13 @@ impl Cause {
                         || self == LostQuorum && matches!(other, MachineDown | UnitDead | CrashLoop)
                 }
                 DiskFull => is_downstream || matches!(other, CrashLoop | ApiDown | NotUp),
-                WrongServiceRange => matches!(other, DamagedFile | WrongServiceHost | ServiceUnreachable | DnsNotReady),
+                WrongServiceRange => matches!(
+                    other,
+                    DamagedFile | WrongServiceHost | ServiceUnreachable | DnsNotReady
+                ),
                 ApiDown => is_downstream || matches!(other, NotUp | ProxyRoute),
-                MissingCni | MachineFault | MissingNetwork | NoResourcePartition | NodesNotReady | ImagePull
-                | MizarNotReady | PodNetworkDown => is_downstream,
+                MissingCni | MachineFault | MissingNetwork | NoResourcePartition
+                | NodesNotReady | ImagePull | MizarNotReady | PodNetworkDown => is_downstream,
                 WrongServiceHost | DnsNotReady => other == ServiceUnreachable,
                 _ => false,
             }
@@ -105,36 +108,54 @@ impl Cause {
         const LOGS: &str = "scaleout logs MACHINE";
         const MEND: &str = "scaleout up";
         match self {
-            LostQuorum => ("most replicas of a partition are down, so etcd has no quorum", MEND),
+            LostQuorum => (
+                "most replicas of a partition are down, so etcd has no quorum",
+                MEND,
+            ),
             MachineDown => ("a machine is off, gone or silent", MEND),
             DiskFull => ("a disk is full", "scaleout ssh MACHINE -- df -h"),
             ClockSkew => (
                 "a machine's clock is wrong, which breaks certificates and leases",
                 "scaleout ssh MACHINE -- timedatectl",
             ),
-            CertificateExpiry => ("certificates are about to expire", "scaleout up --renew-certificates"),
+            CertificateExpiry => (
+                "certificates are about to expire",
+                "scaleout up --renew-certificates",
+            ),
             WrongServiceRange => (
                 "a partition serves another service range than planned",
                 "scaleout up && kubectl --kubeconfig \"$(scaleout kubeconfig PARTITION)\" delete service kubernetes",
             ),
             UnitDead => ("a unit is stopped", MEND),
-            MissingCni => ("a node's CNI configuration is missing or edited, so its pods get no network", MEND),
+            MissingCni => (
+                "a node's CNI configuration is missing or edited, so its pods get no network",
+                MEND,
+            ),
             DamagedFile => ("a file of the bundle is missing or edited", MEND),
             MachineFault => ("a machine's own settings or routes are wrong", MEND),
             CrashLoop => ("a unit keeps exiting", LOGS),
             ApiDown => ("an API server does not answer or is not healthy", LOGS),
             NotUp => ("a machine has not finished starting", LOGS),
-            MissingNetwork => ("a tenant has no ready Network, so its pods get no network or DNS", MEND),
+            MissingNetwork => (
+                "a tenant has no ready Network, so its pods get no network or DNS",
+                MEND,
+            ),
             NoResourcePartition => (
                 "a tenant partition's scheduler sees no nodes although they are Ready: it does not reach its resource partitions",
                 "scaleout logs MACHINE --unit kube-scheduler",
             ),
-            NodesNotReady => ("planned nodes are missing or not Ready", "scaleout logs MACHINE --unit kubelet"),
+            NodesNotReady => (
+                "planned nodes are missing or not Ready",
+                "scaleout logs MACHINE --unit kubelet",
+            ),
             ImagePull => (
                 "an image cannot be pulled; check its name, and that nodes have a way out or an archive of it",
                 "kubectl --kubeconfig \"$(scaleout kubeconfig PARTITION)\" get events --all-namespaces",
             ),
-            MizarNotReady => ("Mizar has not provisioned everything", "scaleout ssh MACHINE -- docker ps --all"),
+            MizarNotReady => (
+                "Mizar has not provisioned everything",
+                "scaleout ssh MACHINE -- docker ps --all",
+            ),
             PodNetworkDown => (
                 "the pod network is down: pods get no address or cannot reach each other, while host-network pods are not affected",
                 "scaleout logs MACHINE --unit kubelet",
@@ -151,9 +172,10 @@ impl Cause {
                 "a pod or add-on does not become ready",
                 "kubectl --kubeconfig \"$(scaleout kubeconfig PARTITION)\" get events --all-namespaces",
             ),
-            ServiceUnreachable => {
-                ("pods run but cannot reach service addresses", "scaleout logs MACHINE --unit kube-proxy")
-            }
+            ServiceUnreachable => (
+                "pods run but cannot reach service addresses",
+                "scaleout logs MACHINE --unit kube-proxy",
+            ),
             ApiCannotReachPods => (
                 "an API server cannot reach pods, so webhooks and aggregated APIs would not work",
                 "scaleout ssh MACHINE -- ip route",
@@ -171,7 +193,12 @@ impl Cause {
 pub fn findings(checks: &[Check]) -> Vec<Finding> {
     let mut by_cause: BTreeMap<Cause, Vec<(&Check, &Fault)>> = BTreeMap::new();
     for check in checks {
-        check.faults.iter().for_each(|fault| by_cause.entry(fault.cause).or_default().push((check, fault)));
+        check.faults.iter().for_each(|fault| {
+            by_cause
+                .entry(fault.cause)
+                .or_default()
+                .push((check, fault))
+        });
     }
     let mut findings: Vec<Finding> = Vec::new();
     for (cause, faults) in by_cause {
@@ -180,14 +207,18 @@ pub fn findings(checks: &[Check]) -> Vec<Finding> {
             let place = check.partition_of(fault);
             // Nodes serve every tenant partition, so only trouble on one of those stays within it.
             let reaches = |finding: &Finding| {
-                finding
-                    .partitions
-                    .iter()
-                    .any(|partition| partition == place || partition.starts_with("rp-") && cause > NotUp)
-                    || cause == ProxyRoute
+                finding.partitions.iter().any(|partition| {
+                    partition == place || partition.starts_with("rp-") && cause > NotUp
+                }) || cause == ProxyRoute
             };
-            match findings.iter_mut().find(|finding| finding.cause.explains(cause) && reaches(finding)) {
-                Some(finding) => add(&mut finding.symptoms, format!("{} on {place}: {}", check.id, fault.what)),
+            match findings
+                .iter_mut()
+                .find(|finding| finding.cause.explains(cause) && reaches(finding))
+            {
+                Some(finding) => add(
+                    &mut finding.symptoms,
+                    format!("{} on {place}: {}", check.id, fault.what),
+                ),
                 None => own.push((place, fault)),
             }
         }
@@ -205,9 +236,14 @@ fn add(list: &mut Vec<String>, item: String) {
 fn finding(cause: Cause, faults: &[(&str, &Fault)]) -> Option<Finding> {
     let (first, _) = faults.first()?;
     let (summary, next) = cause.advice();
-    let next = match faults.iter().find_map(|(_, fault)| fault.machine.as_deref()) {
+    let next = match faults
+        .iter()
+        .find_map(|(_, fault)| fault.machine.as_deref())
+    {
         None if next.contains("MACHINE") => "scaleout collect".into(),
-        machine => next.replace("PARTITION", first).replace("MACHINE", machine.unwrap_or_default()),
+        machine => next
+            .replace("PARTITION", first)
+            .replace("MACHINE", machine.unwrap_or_default()),
     };
     let mut finding = Finding {
         cause,

@@ -18,19 +18,37 @@ pub fn check(
     snapshot: &Snapshot,
 ) -> Check {
     let all = |plural: &str| contents.mizar.get(plural).map_or(&[][..], Vec::as_slice);
-    let master = blueprint.plane(&tp.name).and_then(|plane| plane.replicas.first()).map_or("", |(name, _)| name);
+    let master = blueprint
+        .plane(&tp.name)
+        .and_then(|plane| plane.replicas.first())
+        .map_or("", |(name, _)| name);
     let mut faults = Vec::new();
     let mut require = |plural: &str, field: &str, value: &str, what: String, machine: &str| {
-        let matching: Vec<&Value> = all(plural).iter().filter(|object| object.text(field) == value).collect();
-        let stuck = matching.iter().map(|object| object.text("/spec/status")).find(|status| *status != "Provisioned");
+        let matching: Vec<&Value> = all(plural)
+            .iter()
+            .filter(|object| object.text(field) == value)
+            .collect();
+        let stuck = matching
+            .iter()
+            .map(|object| object.text("/spec/status"))
+            .find(|status| *status != "Provisioned");
         let trouble = stuck
             .map(|status| format!("is in {status:?}"))
             .or_else(|| matching.is_empty().then(|| "does not exist".into()));
-        faults.extend(trouble.map(|trouble| Fault::new(Cause::MizarNotReady, format!("{what} {trouble}")).on(machine)));
+        faults.extend(trouble.map(|trouble| {
+            Fault::new(Cause::MizarNotReady, format!("{what} {trouble}")).on(machine)
+        }));
     };
-    for group in blueprint.groups.iter().filter(|group| group.runs_pods() || group.partition == tp.name) {
+    for group in blueprint
+        .groups
+        .iter()
+        .filter(|group| group.runs_pods() || group.partition == tp.name)
+    {
         for machine in snapshot.fleet.machines_of(&group.name) {
-            let address = machine.address.map(|address| address.to_string()).unwrap_or_default();
+            let address = machine
+                .address
+                .map(|address| address.to_string())
+                .unwrap_or_default();
             require(
                 "droplets",
                 "/spec/ip",
@@ -40,32 +58,69 @@ pub fn check(
             );
         }
     }
-    let networks =
-        tenants.iter().map(|tenant| (format!("{tenant}-default-network"), format!("{tenant}-default-network-subnet")));
-    for (vpc, subnet) in [("vpc0".to_string(), "net0".to_string())].into_iter().chain(networks) {
-        require("vpcs", "/metadata/name", &vpc, format!("VPC {vpc}"), master);
-        require("subnets", "/metadata/name", &subnet, format!("subnet {subnet}"), master);
-        require("dividers", "/spec/vpc", &vpc, format!("the divider of {vpc}"), master);
-        require("bouncers", "/spec/net", &subnet, format!("the bouncer of {subnet}"), master);
-    }
-    for vpc in all("vpcs")
-        .iter()
-        .filter(|vpc| vpc.name().ends_with("-default-network") && !is_in_range(tp, vpc.text("/spec/ip")))
+    let networks = tenants.iter().map(|tenant| {
+        (
+            format!("{tenant}-default-network"),
+            format!("{tenant}-default-network-subnet"),
+        )
+    });
+    for (vpc, subnet) in [("vpc0".to_string(), "net0".to_string())]
+        .into_iter()
+        .chain(networks)
     {
+        require("vpcs", "/metadata/name", &vpc, format!("VPC {vpc}"), master);
+        require(
+            "subnets",
+            "/metadata/name",
+            &subnet,
+            format!("subnet {subnet}"),
+            master,
+        );
+        require(
+            "dividers",
+            "/spec/vpc",
+            &vpc,
+            format!("the divider of {vpc}"),
+            master,
+        );
+        require(
+            "bouncers",
+            "/spec/net",
+            &subnet,
+            format!("the bouncer of {subnet}"),
+            master,
+        );
+    }
+    for vpc in all("vpcs").iter().filter(|vpc| {
+        vpc.name().ends_with("-default-network") && !is_in_range(tp, vpc.text("/spec/ip"))
+    }) {
         faults.push(Fault::new(
             Cause::MizarNotReady,
-            format!("VPC {} is at {}, outside the partition's range", vpc.name(), vpc.text("/spec/ip")),
+            format!(
+                "VPC {} is at {}, outside the partition's range",
+                vpc.name(),
+                vpc.text("/spec/ip")
+            ),
         ));
     }
     Check::of(
         "mizar",
         &tp.name,
         faults,
-        format!("{} droplets and {} VPCs Provisioned", all("droplets").len(), all("vpcs").len()),
+        format!(
+            "{} droplets and {} VPCs Provisioned",
+            all("droplets").len(),
+            all("vpcs").len()
+        ),
     )
 }
 
 pub fn is_in_range(tp: &TenantPartition, address: &str) -> bool {
-    let first_octet = address.parse::<Ipv4Addr>().ok().map(|address| address.octets()[0]);
-    first_octet.zip(tp.vpc_octets).is_some_and(|(octet, (first, last))| (first..=last).contains(&octet))
+    let first_octet = address
+        .parse::<Ipv4Addr>()
+        .ok()
+        .map(|address| address.octets()[0]);
+    first_octet
+        .zip(tp.vpc_octets)
+        .is_some_and(|(octet, (first, last))| (first..=last).contains(&octet))
 }

@@ -60,7 +60,13 @@ struct Verification<'a> {
 }
 
 pub async fn verify(cluster: &Cluster, options: Options, note: Note<'_>) -> Result<Verdict> {
-    let verification = Verification { cluster, options, note, started: Instant::now(), alarm: Alarm::new() };
+    let verification = Verification {
+        cluster,
+        options,
+        note,
+        started: Instant::now(),
+        alarm: Alarm::new(),
+    };
     tokio::select! {
         verdict = verification.run() => verdict,
         never = crashes::watch(cluster, &verification.alarm) => match never {},
@@ -78,7 +84,11 @@ impl Verification<'_> {
             (last, tried) = self.try_out(last).await?;
         }
         let restarts = machines::restarts(&last.snapshot);
-        Ok(Verdict::new(&self.cluster.blueprint, [last.checks, tried].concat(), restarts))
+        Ok(Verdict::new(
+            &self.cluster.blueprint,
+            [last.checks, tried].concat(),
+            restarts,
+        ))
     }
 
     /// Long enough for every machine to have reported once more.
@@ -87,8 +97,15 @@ impl Verification<'_> {
     }
 
     async fn look(&self, answer_limit: Duration) -> Result<Look> {
-        let (blueprint, snapshot) = (&self.cluster.blueprint, snapshot::take(self.cluster, answer_limit).await?);
-        let checks = [machines::checks(blueprint, &snapshot), partitions::checks(blueprint, &snapshot)].concat();
+        let (blueprint, snapshot) = (
+            &self.cluster.blueprint,
+            snapshot::take(self.cluster, answer_limit).await?,
+        );
+        let checks = [
+            machines::checks(blueprint, &snapshot),
+            partitions::checks(blueprint, &snapshot),
+        ]
+        .concat();
         Ok(Look { snapshot, checks })
     }
 
@@ -99,8 +116,12 @@ impl Verification<'_> {
         let mut last_note = String::new();
         loop {
             let looking = Instant::now();
-            let look = self.look(pace::answer_limit(self.started.elapsed())).await?;
-            let Some(failing) = look.failure() else { return Ok(look) };
+            let look = self
+                .look(pace::answer_limit(self.started.elapsed()))
+                .await?;
+            let Some(failing) = look.failure() else {
+                return Ok(look);
+            };
             let waited = self.started.elapsed();
             let is_lasting = waited > old_news && look.checks.iter().any(Check::is_lasting);
             if is_lasting || self.alarm.get().is_some() || waited > self.options.patience {
@@ -111,7 +132,10 @@ impl Verification<'_> {
                 (self.note)(&waiting);
                 last_note = waiting;
             }
-            tokio::time::sleep(pace::pause(waited, looking.elapsed()).max(Duration::from_millis(500))).await;
+            tokio::time::sleep(
+                pace::pause(waited, looking.elapsed()).max(Duration::from_millis(500)),
+            )
+            .await;
         }
     }
 
@@ -124,7 +148,9 @@ impl Verification<'_> {
         if !is_broken {
             probe_time = pace::probe_time(self.options.patience, self.started.elapsed());
             // From here on a question is asked once, so a slow answer must not count as none.
-            first.answer_limit = pace::LONGEST_ANSWER_LIMIT.min(probe_time).max(first.answer_limit);
+            first.answer_limit = pace::LONGEST_ANSWER_LIMIT
+                .min(probe_time)
+                .max(first.answer_limit);
         }
         let probing = async {
             if self.options.read_only {
@@ -133,8 +159,11 @@ impl Verification<'_> {
             (self.note)("running probe pods");
             probes::checks(cluster, &first, probe_time, &self.alarm).await
         };
-        let (probed, tenancy, proxied) =
-            tokio::join!(probing, tenancy::checks(cluster, &first), proxy::checks(cluster, &first));
+        let (probed, tenancy, proxied) = tokio::join!(
+            probing,
+            tenancy::checks(cluster, &first),
+            proxy::checks(cluster, &first)
+        );
         if self.alarm.get().is_none() {
             tokio::time::sleep(self.report_window().saturating_sub(began.elapsed())).await;
         }

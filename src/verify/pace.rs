@@ -16,17 +16,24 @@ pub fn answer_limit(waited: Duration) -> Duration {
 
 /// Between two polls. One that took long was real work for a busy server.
 pub fn pause(waited: Duration, last_poll: Duration) -> Duration {
-    (waited / 20).max(last_poll * 2).clamp(Duration::from_millis(250), Duration::from_secs(15))
+    (waited / 20)
+        .max(last_poll * 2)
+        .clamp(Duration::from_millis(250), Duration::from_secs(15))
 }
 
 /// For pods to start, and again for them to finish, however much of the patience other checks have used.
 pub fn probe_time(patience: Duration, waited: Duration) -> Duration {
-    patience.saturating_sub(waited).max(patience / 4).max(LEAST_PROBE_TIME)
+    patience
+        .saturating_sub(waited)
+        .max(patience / 4)
+        .max(LEAST_PROBE_TIME)
 }
 
 /// For traffic to flow once its pods run. It leaves a client time to start and to report.
 pub fn traffic_time(probe_time: Duration) -> Duration {
-    (probe_time / 5).max(Duration::from_secs(60)).min(probe_time / 2)
+    (probe_time / 5)
+        .max(Duration::from_secs(60))
+        .min(probe_time / 2)
 }
 
 /// After this a probe pod ends by itself, and any later run removes it. A server must outlive its client.

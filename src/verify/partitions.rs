@@ -16,12 +16,20 @@ pub const NO_API: &str = "its API server does not answer";
 pub fn checks(blueprint: &Blueprint, snapshot: &Snapshot) -> Vec<Check> {
     let mut checks = Vec::new();
     for plane in &blueprint.planes {
-        let Some(view) = snapshot.planes.get(&plane.name) else { continue };
-        checks.extend([api(plane, view), certificates(blueprint, plane, view, snapshot)]);
+        let Some(view) = snapshot.planes.get(&plane.name) else {
+            continue;
+        };
+        checks.extend([
+            api(plane, view),
+            certificates(blueprint, plane, view, snapshot),
+        ]);
         match (&view.contents, blueprint.tp(&plane.name)) {
-            (Ok(contents), Some(tp)) => checks.extend(tenant_partition(blueprint, tp, contents, snapshot)),
+            (Ok(contents), Some(tp)) => {
+                checks.extend(tenant_partition(blueprint, tp, contents, snapshot))
+            }
             (Err(_), Some(_)) => checks.extend(
-                ["service-address", "system-pods"].map(|id| Check::skipped(id, &plane.name, Skip::Blocked, NO_API)),
+                ["service-address", "system-pods"]
+                    .map(|id| Check::skipped(id, &plane.name, Skip::Blocked, NO_API)),
             ),
             _ => {}
         }
@@ -32,44 +40,87 @@ pub fn checks(blueprint: &Blueprint, snapshot: &Snapshot) -> Vec<Check> {
                 .map(|contents| addons(plane, contents)),
         );
     }
-    checks.extend(blueprint.rps.iter().map(|rp| nodes(blueprint, rp, snapshot)));
+    checks.extend(
+        blueprint
+            .rps
+            .iter()
+            .map(|rp| nodes(blueprint, rp, snapshot)),
+    );
     checks
 }
 
 fn api(plane: &ControlPlane, view: &PlaneView) -> Check {
-    let troubled = view.replicas.iter().filter_map(|replica| Some((&replica.machine, replica.trouble.as_ref()?)));
+    let troubled = view
+        .replicas
+        .iter()
+        .filter_map(|replica| Some((&replica.machine, replica.trouble.as_ref()?)));
     let mut faults: Vec<Fault> = troubled
-        .map(|(machine, trouble)| Fault::new(Cause::ApiDown, format!("{machine}: {trouble}")).on(machine))
+        .map(|(machine, trouble)| {
+            Fault::new(Cause::ApiDown, format!("{machine}: {trouble}")).on(machine)
+        })
         .collect();
     let total = view.replicas.len();
     let names_etcd = |trouble: &String| trouble.contains("etcd") || trouble.contains("in time");
-    let some_lack_etcd =
-        view.replicas.iter().any(|replica| replica.url.is_none() || replica.trouble.as_ref().is_some_and(names_etcd));
+    let some_lack_etcd = view
+        .replicas
+        .iter()
+        .any(|replica| replica.url.is_none() || replica.trouble.as_ref().is_some_and(names_etcd));
     if plane.is_replicated() && faults.len() > total / 2 && some_lack_etcd {
-        faults.insert(0, Fault::new(Cause::LostQuorum, format!("{} of {total} replicas cannot serve", faults.len())));
+        faults.insert(
+            0,
+            Fault::new(
+                Cause::LostQuorum,
+                format!("{} of {total} replicas cannot serve", faults.len()),
+            ),
+        );
     }
     if let (Err(why), true) = (&view.contents, faults.is_empty()) {
         faults.push(Fault::new(Cause::ApiDown, why));
     }
-    Check::of("api", &plane.name, faults, format!("{total} of {total} healthy"))
+    Check::of(
+        "api",
+        &plane.name,
+        faults,
+        format!("{total} of {total} healthy"),
+    )
 }
 
-fn certificates(blueprint: &Blueprint, plane: &ControlPlane, view: &PlaneView, snapshot: &Snapshot) -> Check {
-    let expired = view
+fn certificates(
+    blueprint: &Blueprint,
+    plane: &ControlPlane,
+    view: &PlaneView,
+    snapshot: &Snapshot,
+) -> Check {
+    let expired = view.replicas.iter().find(|replica| {
+        replica
+            .trouble
+            .as_ref()
+            .is_some_and(|trouble| trouble.contains("certificate expired"))
+    });
+    let Some(expiry) = view
         .replicas
         .iter()
-        .find(|replica| replica.trouble.as_ref().is_some_and(|trouble| trouble.contains("certificate expired")));
-    let Some(expiry) =
-        view.replicas.iter().filter_map(|replica| replica.certificate_expiry).min().or(expired.map(|_| snapshot.now))
+        .filter_map(|replica| replica.certificate_expiry)
+        .min()
+        .or(expired.map(|_| snapshot.now))
     else {
         return Check::skipped("certificates", &plane.name, Skip::Blocked, NO_API);
     };
     // Within the time in which `up` renews, so that a cluster which is kept up never gets here.
     let margin = (blueprint.profile.certificate_validity().duration() / 10).min(Duration::days(30));
     let until = expiry.format("%Y-%m-%d %H:%M UTC");
-    let fault = (expiry - snapshot.now < margin)
-        .then(|| Fault::new(Cause::CertificateExpiry, format!("its certificate is good until {until} at most")));
-    Check::of("certificates", &plane.name, fault, format!("valid until {until}"))
+    let fault = (expiry - snapshot.now < margin).then(|| {
+        Fault::new(
+            Cause::CertificateExpiry,
+            format!("its certificate is good until {until} at most"),
+        )
+    });
+    Check::of(
+        "certificates",
+        &plane.name,
+        fault,
+        format!("valid until {until}"),
+    )
 }
 
 fn tenant_partition(
@@ -80,10 +131,16 @@ fn tenant_partition(
 ) -> Vec<Check> {
     let (planned, found) = (tp.api_service_ip().to_string(), &contents.api_service_ip);
     let misplaced = match found.as_str() {
-        "" => Some(Fault::new(Cause::NotUp, "the kubernetes service does not exist")),
+        "" => Some(Fault::new(
+            Cause::NotUp,
+            "the kubernetes service does not exist",
+        )),
         _ if *found != planned => Some(Fault::new(
             Cause::WrongServiceRange,
-            format!("the kubernetes service is at {found}, not at {planned} in {}", tp.service_cidr),
+            format!(
+                "the kubernetes service is at {found}, not at {planned} in {}",
+                tp.service_cidr
+            ),
         )),
         _ => None,
     };
@@ -94,7 +151,12 @@ fn tenant_partition(
             .iter()
             .filter_map(|tenant| network_fault(tenant, &contents.networks))
             .map(|what| Fault::new(Cause::MissingNetwork, what));
-        checks.push(Check::of("network", &tp.name, faults, format!("Ready in {} tenants", tenants.len())));
+        checks.push(Check::of(
+            "network",
+            &tp.name,
+            faults,
+            format!("Ready in {} tenants", tenants.len()),
+        ));
     }
     checks.push(system_pods(blueprint, tp, &tenants, contents, snapshot));
     if blueprint.profile.is_mizar() {
@@ -104,10 +166,24 @@ fn tenant_partition(
 }
 
 /// Those that exist and those that should. Stock Kubernetes counts as one tenant without a name.
-fn expected_tenants(blueprint: &Blueprint, tp: &TenantPartition, contents: &Contents) -> Vec<String> {
-    let mut tenants: Vec<String> =
-        blueprint.tenants_on(&tp.name).map(String::from).chain(contents.tenants.clone()).collect();
-    tenants.push(if blueprint.profile.is_arktos() { "system" } else { "" }.into());
+fn expected_tenants(
+    blueprint: &Blueprint,
+    tp: &TenantPartition,
+    contents: &Contents,
+) -> Vec<String> {
+    let mut tenants: Vec<String> = blueprint
+        .tenants_on(&tp.name)
+        .map(String::from)
+        .chain(contents.tenants.clone())
+        .collect();
+    tenants.push(
+        if blueprint.profile.is_arktos() {
+            "system"
+        } else {
+            ""
+        }
+        .into(),
+    );
     tenants.sort();
     tenants.dedup();
     tenants
@@ -121,22 +197,41 @@ fn system_pods(
     snapshot: &Snapshot,
 ) -> Check {
     if !blueprint.has_real_nodes(&tp.name) {
-        return Check::skipped("system-pods", &tp.name, Skip::NoRealNode, "no real node could run them");
+        return Check::skipped(
+            "system-pods",
+            &tp.name,
+            Skip::NoRealNode,
+            "no real node could run them",
+        );
     }
-    let is_over = |pod: &Value| pod.is_leaving() || matches!(pod.text("/status/phase"), "Succeeded" | "Failed");
+    let is_over = |pod: &Value| {
+        pod.is_leaving() || matches!(pod.text("/status/phase"), "Succeeded" | "Failed")
+    };
     let current: Vec<&Value> = contents.pods.iter().filter(|pod| !is_over(pod)).collect();
     let setting = pods::Setting::new(blueprint, &tp.name, snapshot, &contents.events);
-    let mut faults: Vec<Fault> =
-        current.iter().filter(|pod| !pod.is_ready()).map(|pod| pods::fault(pod, &setting)).collect();
-    for pod in current.iter().filter(|pod| pods::is_dns(pod) && setting.hollow_host(pod).is_some()) {
+    let mut faults: Vec<Fault> = current
+        .iter()
+        .filter(|pod| !pod.is_ready())
+        .map(|pod| pods::fault(pod, &setting))
+        .collect();
+    for pod in current
+        .iter()
+        .filter(|pod| pods::is_dns(pod) && setting.hollow_host(pod).is_some())
+    {
         let what = format!(
             "the DNS of tenant {} only pretends to run, on a hollow node; `scaleout up` moves it",
             pod.tenant()
         );
         faults.push(Fault::new(Cause::DnsNotReady, what));
     }
-    for tenant in tenants.iter().filter(|_| blueprint.profile.service_support()) {
-        if !current.iter().any(|pod| pod.tenant() == tenant && pods::is_dns(pod)) {
+    for tenant in tenants
+        .iter()
+        .filter(|_| blueprint.profile.service_support())
+    {
+        if !current
+            .iter()
+            .any(|pod| pod.tenant() == tenant && pods::is_dns(pod))
+        {
             faults.push(Fault::new(
                 Cause::DnsNotReady,
                 if tenant.is_empty() {
@@ -147,27 +242,41 @@ fn system_pods(
             ));
         }
     }
-    Check::of("system-pods", &tp.name, faults, format!("{} ready", current.len()))
+    Check::of(
+        "system-pods",
+        &tp.name,
+        faults,
+        format!("{} ready", current.len()),
+    )
 }
 
 fn nodes(blueprint: &Blueprint, rp: &ResourcePartition, snapshot: &Snapshot) -> Check {
     let Some(contents) = snapshot.contents(&rp.home) else {
         return Check::skipped("nodes", &rp.name, Skip::Blocked, NO_API);
     };
-    let by_name: std::collections::HashMap<&str, _> =
-        contents.nodes.iter().map(|node| (node.name.as_str(), node)).collect();
+    let by_name: std::collections::HashMap<&str, _> = contents
+        .nodes
+        .iter()
+        .map(|node| (node.name.as_str(), node))
+        .collect();
     let mut faults = Vec::new();
     for pool in blueprint.pools_of(&rp.name) {
         let machines: Vec<_> = snapshot.fleet.machines_of(&pool.name).collect();
         if machines.len() < pool.count as usize {
             faults.push(Fault::new(
                 Cause::NodesNotReady,
-                format!("{} of the {} machines of {} exist", machines.len(), pool.count, pool.name),
+                format!(
+                    "{} of the {} machines of {} exist",
+                    machines.len(),
+                    pool.count,
+                    pool.name
+                ),
             ));
         }
         // By machine, since a cloud that replaces one leaves its old Node behind.
         for machine in machines {
-            let hollow = (1..=pool.hollow_nodes()).map(|number| format!("{}-h{number}", machine.name));
+            let hollow =
+                (1..=pool.hollow_nodes()).map(|number| format!("{}-h{number}", machine.name));
             for name in hollow.chain(pool.runs_pods().then(|| machine.name.clone())) {
                 let what = match by_name.get(name.as_str()).map(|node| &node.trouble) {
                     None => format!("{name} has not registered"),
@@ -178,22 +287,37 @@ fn nodes(blueprint: &Blueprint, rp: &ResourcePartition, snapshot: &Snapshot) -> 
             }
         }
     }
-    let (planned, hollow) = (blueprint.nodes_in(&rp.name), blueprint.hollow_nodes_in(&rp.name));
+    let (planned, hollow) = (
+        blueprint.nodes_in(&rp.name),
+        blueprint.hollow_nodes_in(&rp.name),
+    );
     Check::of(
         "nodes",
         &rp.name,
         faults,
-        if hollow > 0 { format!("{planned} Ready, {hollow} of them hollow") } else { format!("{planned} Ready") },
+        if hollow > 0 {
+            format!("{planned} Ready, {hollow} of them hollow")
+        } else {
+            format!("{planned} Ready")
+        },
     )
 }
 
 fn addons(plane: &ControlPlane, contents: &Contents) -> Check {
     let faults = contents.addons.iter().filter_map(|(reference, object)| {
-        let what =
-            object.as_ref().map_or(Some("does not exist".into()), |object| shortfall(&reference.kind, object))?;
+        let what = object
+            .as_ref()
+            .map_or(Some("does not exist".into()), |object| {
+                shortfall(&reference.kind, object)
+            })?;
         Some(Fault::new(Cause::PodFailing, format!("{reference} {what}")))
     });
-    Check::of("addons", &plane.name, faults, format!("{} objects ready", contents.addons.len()))
+    Check::of(
+        "addons",
+        &plane.name,
+        faults,
+        format!("{} objects ready", contents.addons.len()),
+    )
 }
 
 /// Kinds that have no readiness need only exist.
@@ -206,13 +330,21 @@ fn shortfall(kind: &str, object: &Value) -> Option<String> {
             return Some("has not been seen by its controller".into());
         }
         "Deployment" => (
-            status("updatedReplicas").saturating_sub(status("unavailableReplicas")).min(status("readyReplicas")),
+            status("updatedReplicas")
+                .saturating_sub(status("unavailableReplicas"))
+                .min(status("readyReplicas")),
             object.number("/spec/replicas"),
         ),
         "StatefulSet" | "ReplicaSet" => (status("readyReplicas"), object.number("/spec/replicas")),
-        "DaemonSet" => (status("numberReady").min(status("updatedNumberScheduled")), status("desiredNumberScheduled")),
+        "DaemonSet" => (
+            status("numberReady").min(status("updatedNumberScheduled")),
+            status("desiredNumberScheduled"),
+        ),
         "Job" => ((object.condition("Complete")["status"] == "True").into(), 1),
-        "Pod" => ((object.is_ready() || object.text("/status/phase") == "Succeeded").into(), 1),
+        "Pod" => (
+            (object.is_ready() || object.text("/status/phase") == "Succeeded").into(),
+            1,
+        ),
         _ => return None,
     };
     (ready < wanted).then(|| format!("has {ready} of {wanted} ready"))

@@ -18,18 +18,31 @@ pub struct Setting<'a> {
 }
 
 impl<'a> Setting<'a> {
-    pub fn new(blueprint: &'a Blueprint, tp: &'a str, snapshot: &'a Snapshot, events: &'a [Value]) -> Self {
-        let mut nodes =
-            blueprint.rps_serving(tp).filter_map(|rp| snapshot.contents(&rp.home)).flat_map(|contents| &contents.nodes);
+    pub fn new(
+        blueprint: &'a Blueprint,
+        tp: &'a str,
+        snapshot: &'a Snapshot,
+        events: &'a [Value],
+    ) -> Self {
+        let mut nodes = blueprint
+            .rps_serving(tp)
+            .filter_map(|rp| snapshot.contents(&rp.home))
+            .flat_map(|contents| &contents.nodes);
         let master = blueprint.plane(tp).map_or("", |plane| plane.first_master());
         let has_ready_nodes = nodes.any(|node| node.trouble.is_none());
-        Self { events, has_ready_nodes, master, machines: &snapshot.fleet.machines }
+        Self {
+            events,
+            has_ready_nodes,
+            master,
+            machines: &snapshot.fleet.machines,
+        }
     }
 
     /// The machine of a pod's node, if that node is hollow. It is named after its machine.
     pub fn hollow_host<'p>(&self, pod: &'p Value) -> Option<&'p str> {
         let (host, number) = pod.text("/spec/nodeName").rsplit_once("-h")?;
-        (number.parse::<u32>().is_ok() && self.machines.iter().any(|machine| machine.name == host)).then_some(host)
+        (number.parse::<u32>().is_ok() && self.machines.iter().any(|machine| machine.name == host))
+            .then_some(host)
     }
 }
 
@@ -43,8 +56,10 @@ pub fn fault(pod: &Value, setting: &Setting) -> Fault {
         .filter(|part| !part.is_empty())
         .collect();
     let (name, node) = (name.join("/"), pod.text("/spec/nodeName"));
-    let own_events =
-        setting.events.iter().filter(|event| event.text("/involvedObject/uid") == pod.text("/metadata/uid"));
+    let own_events = setting
+        .events
+        .iter()
+        .filter(|event| event.text("/involvedObject/uid") == pod.text("/metadata/uid"));
     let mut evidence: Vec<String> = own_events
         .rev()
         .take(3)
@@ -53,28 +68,66 @@ pub fn fault(pod: &Value, setting: &Setting) -> Fault {
     if node.is_empty() {
         let why = pod.condition("PodScheduled").text("/message");
         let sees_none = why.contains("no nodes available") || why.starts_with("0/0 ");
-        let cause = if sees_none && setting.has_ready_nodes { Cause::NoResourcePartition } else { Cause::PodFailing };
-        let why = if why.is_empty() { "no scheduler has looked at it" } else { why };
-        return Fault::new(cause, format!("pod {name} is not scheduled: {why}")).on(setting.master).shown_by(&evidence);
+        let cause = if sees_none && setting.has_ready_nodes {
+            Cause::NoResourcePartition
+        } else {
+            Cause::PodFailing
+        };
+        let why = if why.is_empty() {
+            "no scheduler has looked at it"
+        } else {
+            why
+        };
+        return Fault::new(cause, format!("pod {name} is not scheduled: {why}"))
+            .on(setting.master)
+            .shown_by(&evidence);
     }
-    let statuses = pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
+    let statuses = pod
+        .items("/status/initContainerStatuses")
+        .iter()
+        .chain(pod.items("/status/containerStatuses"));
     // Events may be late, or dropped under load.
-    let complaints = statuses.clone().map(|status| status.text("/state/waiting/message"));
-    evidence.extend(complaints.filter(|message| !message.is_empty()).map(String::from));
-    let waiting = statuses.map(|status| status.text("/state/waiting/reason")).find(|reason| !reason.is_empty());
+    let complaints = statuses
+        .clone()
+        .map(|status| status.text("/state/waiting/message"));
+    evidence.extend(
+        complaints
+            .filter(|message| !message.is_empty())
+            .map(String::from),
+    );
+    let waiting = statuses
+        .map(|status| status.text("/state/waiting/reason"))
+        .find(|reason| !reason.is_empty());
     // It has neither a network nor images to blame.
     if let Some(host) = setting.hollow_host(pod) {
         let state = waiting.unwrap_or(pod.text("/status/phase"));
-        let what = format!("pod {name} on the hollow node {node} is {state}; `scaleout logs {host}` may say why");
-        return Fault::new(Cause::PodFailing, what).on(host).shown_by(&evidence);
+        let what = format!(
+            "pod {name} on the hollow node {node} is {state}; `scaleout logs {host}` may say why"
+        );
+        return Fault::new(Cause::PodFailing, what)
+            .on(host)
+            .shown_by(&evidence);
     }
     let has_network = pod["spec"]["hostNetwork"] == true || !pod.text("/status/podIP").is_empty();
     let (cause, state) = match waiting {
         Some(reason) if reason.contains("Image") => (Cause::ImagePull, reason),
-        Some(reason @ ("ContainerCreating" | "PodInitializing")) if !has_network => (Cause::PodNetworkDown, reason),
+        Some(reason @ ("ContainerCreating" | "PodInitializing")) if !has_network => {
+            (Cause::PodNetworkDown, reason)
+        }
         Some(reason) => (Cause::PodFailing, reason),
-        None if pod.text("/status/phase") != "Running" => (Cause::PodFailing, pod.text("/status/phase")),
-        None => (if is_dns(pod) { Cause::DnsNotReady } else { Cause::PodFailing }, "running but not ready"),
+        None if pod.text("/status/phase") != "Running" => {
+            (Cause::PodFailing, pod.text("/status/phase"))
+        }
+        None => (
+            if is_dns(pod) {
+                Cause::DnsNotReady
+            } else {
+                Cause::PodFailing
+            },
+            "running but not ready",
+        ),
     };
-    Fault::new(cause, format!("pod {name} on {node} is {state}")).on(node).shown_by(&evidence)
+    Fault::new(cause, format!("pod {name} on {node} is {state}"))
+        .on(node)
+        .shown_by(&evidence)
 }

@@ -31,18 +31,39 @@ pub struct Probe<'a> {
 }
 
 pub fn plan<'a>(blueprint: &'a Blueprint, tp: &'a TenantPartition) -> Vec<Probe<'a>> {
-    let tenant = if blueprint.profile.is_arktos() { "system" } else { "" };
+    let tenant = if blueprint.profile.is_arktos() {
+        "system"
+    } else {
+        ""
+    };
     let mut probes = Vec::new();
     for rp in blueprint.rps_serving(&tp.name) {
         for (purpose, is_real) in [(Purpose::Pair, true), (Purpose::Hollow, false)] {
-            let has_nodes = blueprint.pools_of(&rp.name).any(|pool| pool.count > 0 && pool.runs_pods() == is_real);
-            probes.extend(has_nodes.then_some(Probe { blueprint, purpose, tp, rp, tenant }));
+            let has_nodes = blueprint
+                .pools_of(&rp.name)
+                .any(|pool| pool.count > 0 && pool.runs_pods() == is_real);
+            probes.extend(has_nodes.then_some(Probe {
+                blueprint,
+                purpose,
+                tp,
+                rp,
+                tenant,
+            }));
         }
     }
-    let real: Vec<&ResourcePartition> =
-        probes.iter().filter(|probe| probe.purpose == Purpose::Pair).map(|probe| probe.rp).collect();
+    let real: Vec<&ResourcePartition> = probes
+        .iter()
+        .filter(|probe| probe.purpose == Purpose::Pair)
+        .map(|probe| probe.rp)
+        .collect();
     for (tenant, rp) in blueprint.tenants_on(&tp.name).zip(real.into_iter().cycle()) {
-        probes.push(Probe { blueprint, purpose: Purpose::Tenant, tp, rp, tenant });
+        probes.push(Probe {
+            blueprint,
+            purpose: Purpose::Tenant,
+            tp,
+            rp,
+            tenant,
+        });
     }
     probes
 }
@@ -50,14 +71,20 @@ pub fn plan<'a>(blueprint: &'a Blueprint, tp: &'a TenantPartition) -> Vec<Probe<
 /// The partitions that are probed together. On stock Kubernetes a pod's peer belongs to another partition of its
 /// batch, so those with real nodes are spread evenly and none is left alone.
 pub fn batches(blueprint: &Blueprint) -> Vec<Vec<&TenantPartition>> {
-    let (real, others): (Vec<_>, Vec<_>) = blueprint.tps.iter().partition(|tp| blueprint.has_real_nodes(&tp.name));
+    let (real, others): (Vec<_>, Vec<_>) = blueprint
+        .tps
+        .iter()
+        .partition(|tp| blueprint.has_real_nodes(&tp.name));
     let count = real.len().div_ceil(PARTITIONS_AT_ONCE).max(1);
     let mut batches = vec![Vec::new(); count];
     for (index, tp) in real.into_iter().enumerate() {
         batches[index % count].push(tp);
     }
     for tp in others {
-        match batches.iter_mut().find(|batch| batch.len() < PARTITIONS_AT_ONCE) {
+        match batches
+            .iter_mut()
+            .find(|batch| batch.len() < PARTITIONS_AT_ONCE)
+        {
             Some(batch) => batch.push(tp),
             None => batches.push(vec![tp]),
         }
@@ -70,12 +97,26 @@ pub fn without_real_nodes(blueprint: &Blueprint, tp: &TenantPartition) -> Vec<Ch
     if blueprint.has_real_nodes(&tp.name) {
         return Vec::new();
     }
-    let ids = [SCHEDULED].into_iter().chain(blueprint.tenants_on(&tp.name).map(|_| "tenant-pod"));
-    ids.map(|id| Check::skipped(id, &tp.name, Skip::NoRealNode, "no real node could run a pod")).collect()
+    let ids = [SCHEDULED]
+        .into_iter()
+        .chain(blueprint.tenants_on(&tp.name).map(|_| "tenant-pod"));
+    ids.map(|id| {
+        Check::skipped(
+            id,
+            &tp.name,
+            Skip::NoRealNode,
+            "no real node could run a pod",
+        )
+    })
+    .collect()
 }
 
 fn real_nodes(blueprint: &Blueprint, rp: &str) -> u32 {
-    blueprint.pools_of(rp).filter(|pool| pool.runs_pods()).map(|pool| pool.count).sum()
+    blueprint
+        .pools_of(rp)
+        .filter(|pool| pool.runs_pods())
+        .map(|pool| pool.count)
+        .sum()
 }
 
 impl Probe<'_> {
@@ -84,7 +125,15 @@ impl Probe<'_> {
             Purpose::Hollow => vec!["hollow-scheduled", "hollow-traffic"],
             Purpose::Tenant => vec!["tenant-pod"],
             Purpose::Pair => {
-                let mut ids = vec![SCHEDULED, "probe-address", "probe-service-host", "probe-api", DNS, PEER, FROM_API];
+                let mut ids = vec![
+                    SCHEDULED,
+                    "probe-address",
+                    "probe-service-host",
+                    "probe-api",
+                    DNS,
+                    PEER,
+                    FROM_API,
+                ];
                 if real_nodes(self.blueprint, &self.rp.name) > 1 {
                     ids.push(NEIGHBOUR);
                 }
@@ -96,12 +145,19 @@ impl Probe<'_> {
     /// Why the profile leaves nothing for this check to prove. It never depends on what a run has found.
     pub fn exemption(&self, id: &str) -> Option<&'static str> {
         let blueprint = self.blueprint;
-        let is_peer = |rp: &ResourcePartition| rp.id != self.rp.id && real_nodes(blueprint, &rp.name) > 0;
+        let is_peer =
+            |rp: &ResourcePartition| rp.id != self.rp.id && real_nodes(blueprint, &rp.name) > 0;
         match id {
             "hollow-traffic" => Some("hollow nodes run no containers"),
-            DNS if !blueprint.profile.service_support() => Some("service support is off, so there is no DNS"),
-            PEER if !blueprint.rps.iter().any(is_peer) => Some("no other resource partition has a real node"),
-            FROM_API if blueprint.profile.is_mizar() => Some("with Mizar, pods are in VPCs of their own"),
+            DNS if !blueprint.profile.service_support() => {
+                Some("service support is off, so there is no DNS")
+            }
+            PEER if !blueprint.rps.iter().any(is_peer) => {
+                Some("no other resource partition has a real node")
+            }
+            FROM_API if blueprint.profile.is_mizar() => {
+                Some("with Mizar, pods are in VPCs of their own")
+            }
             _ => None,
         }
     }
@@ -111,29 +167,56 @@ impl Probe<'_> {
             Some(exemption) => Check::skipped(id, &self.tp.name, Skip::NotApplicable, exemption),
             None => Check::skipped(id, &self.tp.name, skip, why),
         };
-        Check { resource_partition: Some(self.rp.name.clone()), ..check }
+        Check {
+            resource_partition: Some(self.rp.name.clone()),
+            ..check
+        }
     }
 
     pub fn all_skipped(&self, skip: Skip, why: &str) -> Vec<Check> {
-        self.ids().into_iter().map(|id| self.skipped(id, skip, why)).collect()
+        self.ids()
+            .into_iter()
+            .map(|id| self.skipped(id, skip, why))
+            .collect()
     }
 
     /// The keys of the taints that the profile gives this resource partition.
     pub fn tolerated(&self) -> Vec<&str> {
-        let pools = self.blueprint.pools_of(&self.rp.name).filter_map(|pool| pool.pool.as_ref());
-        pools.flat_map(|pool| &pool.taints).filter_map(|taint| taint.split(['=', ':']).next()).collect()
+        let pools = self
+            .blueprint
+            .pools_of(&self.rp.name)
+            .filter_map(|pool| pool.pool.as_ref());
+        pools
+            .flat_map(|pool| &pool.taints)
+            .filter_map(|taint| taint.split(['=', ':']).next())
+            .collect()
     }
 
     /// The real nodes that would take its pods. None when their API server does not answer.
     pub fn schedulable_nodes(&self, snapshot: &Snapshot) -> Option<usize> {
-        let pools = self.blueprint.pools_of(&self.rp.name).filter(|pool| pool.runs_pods());
-        let real: HashSet<&str> =
-            pools.flat_map(|pool| snapshot.fleet.machines_of(&pool.name)).map(|machine| &*machine.name).collect();
+        let pools = self
+            .blueprint
+            .pools_of(&self.rp.name)
+            .filter(|pool| pool.runs_pods());
+        let real: HashSet<&str> = pools
+            .flat_map(|pool| snapshot.fleet.machines_of(&pool.name))
+            .map(|machine| &*machine.name)
+            .collect();
         let tolerated = self.tolerated();
-        let open = snapshot.contents(&self.rp.home)?.nodes.iter().filter(|node| {
-            let is_tolerated = node.taints.iter().all(|key| tolerated.contains(&key.as_str()));
-            real.contains(node.name.as_str()) && node.trouble.is_none() && !node.is_cordoned && is_tolerated
-        });
+        let open = snapshot
+            .contents(&self.rp.home)?
+            .nodes
+            .iter()
+            .filter(|node| {
+                let is_tolerated = node
+                    .taints
+                    .iter()
+                    .all(|key| tolerated.contains(&key.as_str()));
+                real.contains(node.name.as_str())
+                    && node.trouble.is_none()
+                    && !node.is_cordoned
+                    && is_tolerated
+            });
         Some(open.count())
     }
 }

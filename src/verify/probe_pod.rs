@@ -29,7 +29,10 @@ impl Maker {
     }
 
     pub fn client(&self, probe: &Probe, server: &Outcome, targets: &Targets) -> Option<Value> {
-        let name = format!("kubernetes.default.svc.{}.", probe.blueprint.profile.dns_domain());
+        let name = format!(
+            "kubernetes.default.svc.{}.",
+            probe.blueprint.profile.dns_domain()
+        );
         let seconds = pace::traffic_time(self.time).as_secs().to_string();
         let mut variables = vec![("PROBE_NAME", name), ("PROBE_SECONDS", seconds)];
         let (mut tests, mut avoided) = (Vec::new(), None);
@@ -54,7 +57,13 @@ impl Maker {
             }
         }
         variables.push(("PROBE_TESTS", tests.join(" ")));
-        Some(self.pod(probe, "client", include_str!("../../templates/machine/probe.sh"), &variables, avoided))
+        Some(self.pod(
+            probe,
+            "client",
+            include_str!("../../templates/machine/probe.sh"),
+            &variables,
+            avoided,
+        ))
     }
 
     fn pod(
@@ -66,14 +75,18 @@ impl Maker {
         avoided: Option<&str>,
     ) -> Value {
         let is_hollow = probe.purpose == Purpose::Hollow;
-        let tolerations: Vec<Value> =
-            probe.tolerated().into_iter().map(|key| json!({"key": key, "operator": "Exists"})).collect();
+        let tolerations: Vec<Value> = probe
+            .tolerated()
+            .into_iter()
+            .map(|key| json!({"key": key, "operator": "Exists"}))
+            .collect();
         let mut place = json!({"matchExpressions": [
             {"key": PARTITION_LABEL, "operator": "In", "values": [probe.rp.name]},
             {"key": HOLLOW_LABEL, "operator": if is_hollow { "Exists" } else { "DoesNotExist" }},
         ]});
         if let Some(node) = avoided {
-            place["matchFields"] = json!([{"key": "metadata.name", "operator": "NotIn", "values": [node]}]);
+            place["matchFields"] =
+                json!([{"key": "metadata.name", "operator": "NotIn", "values": [node]}]);
         }
         json!({
             "apiVersion": "v1",

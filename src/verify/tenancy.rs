@@ -24,11 +24,21 @@ pub async fn checks(cluster: &Cluster, snapshot: &Snapshot) -> Vec<Check> {
         Check::of(
             ID,
             partition,
-            faults.into_iter().map(|what| Fault::new(Cause::TenantIsolation, what)),
+            faults
+                .into_iter()
+                .map(|what| Fault::new(Cause::TenantIsolation, what)),
             format!("{name} reads its own pods and no other tenant's"),
         )
     };
-    join_all(cluster.blueprint.profile.tenants.iter().map(|tenant| check(&tenant.name))).await
+    join_all(
+        cluster
+            .blueprint
+            .profile
+            .tenants
+            .iter()
+            .map(|tenant| check(&tenant.name)),
+    )
+    .await
 }
 
 async fn try_credential(
@@ -41,19 +51,36 @@ async fn try_credential(
     let token = tenant_token(admin, name)
         .await?
         .ok_or_else(|| Error::failed("it has no administrator; `scaleout up` makes one"))?;
-    let servers = snapshot.planes.get(partition).map(|view| healthy_urls(&view.replicas)).unwrap_or_default();
-    let api = cluster.client(servers, Credential::Token(token))?.allowing(snapshot.answer_limit);
-    let neighbour = snapshot
-        .contents(partition)
-        .and_then(|contents| contents.tenants.iter().find(|other| *other != name && *other != "system"));
+    let servers = snapshot
+        .planes
+        .get(partition)
+        .map(|view| healthy_urls(&view.replicas))
+        .unwrap_or_default();
+    let api = cluster
+        .client(servers, Credential::Token(token))?
+        .allowing(snapshot.answer_limit);
+    let neighbour = snapshot.contents(partition).and_then(|contents| {
+        contents
+            .tenants
+            .iter()
+            .find(|other| *other != name && *other != "system")
+    });
     let mut faults = Vec::new();
-    for target in [name, "system", "all"].into_iter().chain(neighbour.map(String::as_str)) {
-        let reply = api.ask(&format!("{}/pods?limit=1", api.scope("v1", target))).await?;
+    for target in [name, "system", "all"]
+        .into_iter()
+        .chain(neighbour.map(String::as_str))
+    {
+        let reply = api
+            .ask(&format!("{}/pods?limit=1", api.scope("v1", target)))
+            .await?;
         match reply.status.as_u16() {
             200 if target == name => {}
             403 if target != name => {}
             200 => faults.push(format!("{name} can read the pods of tenant {target}")),
-            _ => faults.push(format!("{name}, reading the pods of tenant {target}, got {}", reply.complaint())),
+            _ => faults.push(format!(
+                "{name}, reading the pods of tenant {target}, got {}",
+                reply.complaint()
+            )),
         }
     }
     Ok(faults)

@@ -22,7 +22,9 @@ use crate::testing::blueprint;
 const NODE: &str = "demo-rp-1-default-1";
 
 fn two_by_two() -> Blueprint {
-    blueprint("release: {distribution: arktos}\ntenantPartitions: {count: 2}\nresourcePartitions: {count: 2}")
+    blueprint(
+        "release: {distribution: arktos}\ntenantPartitions: {count: 2}\nresourcePartitions: {count: 2}",
+    )
 }
 
 fn pod(name: &str, label: &str, status: Value) -> Value {
@@ -36,13 +38,19 @@ fn ready() -> Value {
 
 fn report(more: &str, clock_error: i64) -> Report {
     Report::parse(
-        &format!("stage running\nunit kubelet active/running 0\n{more}\ntime {}", Utc::now().timestamp() + clock_error),
+        &format!(
+            "stage running\nunit kubelet active/running 0\n{more}\ntime {}",
+            Utc::now().timestamp() + clock_error
+        ),
         Utc::now(),
     )
 }
 
 fn healthy(plan: &Blueprint) -> Snapshot {
-    let mut view = View { listed_at: Utc::now(), ..View::default() };
+    let mut view = View {
+        listed_at: Utc::now(),
+        ..View::default()
+    };
     for group in &plan.groups {
         for name in group.fixed_names() {
             view.reports.insert(name.clone(), report("", 0));
@@ -79,35 +87,67 @@ fn healthy(plan: &Blueprint) -> Snapshot {
         };
         (plane.name.clone(), PlaneView { replicas: vec![replica], contents: Ok(contents) })
     });
-    Snapshot { now: Utc::now(), answer_limit: Default::default(), fleet: Arc::new(view), planes: planes.collect() }
+    Snapshot {
+        now: Utc::now(),
+        answer_limit: Default::default(),
+        fleet: Arc::new(view),
+        planes: planes.collect(),
+    }
 }
 
 fn diagnose(harm: impl FnOnce(&mut Snapshot)) -> Vec<Finding> {
     let plan = two_by_two();
     let mut snapshot = healthy(&plan);
     harm(&mut snapshot);
-    findings(&[machines::checks(&plan, &snapshot), partitions::checks(&plan, &snapshot)].concat())
+    findings(
+        &[
+            machines::checks(&plan, &snapshot),
+            partitions::checks(&plan, &snapshot),
+        ]
+        .concat(),
+    )
 }
 
 fn only(findings: Vec<Finding>, cause: Cause) -> Finding {
-    assert_eq!(findings.iter().map(|finding| finding.cause).collect::<Vec<_>>(), [cause]);
+    assert_eq!(
+        findings
+            .iter()
+            .map(|finding| finding.cause)
+            .collect::<Vec<_>>(),
+        [cause]
+    );
     findings.into_iter().next().unwrap()
 }
 
 fn tp_2(snapshot: &mut Snapshot) -> &mut Contents {
-    snapshot.planes.get_mut("tp-2").unwrap().contents.as_mut().unwrap()
+    snapshot
+        .planes
+        .get_mut("tp-2")
+        .unwrap()
+        .contents
+        .as_mut()
+        .unwrap()
 }
 
 fn tell(snapshot: &mut Snapshot, report: Report) {
-    Arc::get_mut(&mut snapshot.fleet).unwrap().reports.insert(NODE.into(), report);
+    Arc::get_mut(&mut snapshot.fleet)
+        .unwrap()
+        .reports
+        .insert(NODE.into(), report);
 }
 
 fn strand_eight_pods(snapshot: &mut Snapshot) {
-    let creating =
-        json!({"phase": "Pending", "containerStatuses": [{"state": {"waiting": {"reason": "ContainerCreating"}}}]});
+    let creating = json!({"phase": "Pending", "containerStatuses": [{"state": {"waiting": {"reason": "ContainerCreating"}}}]});
     let contents = tp_2(snapshot);
-    contents.pods =
-        (0..8).map(|number| pod(&format!("stuck-{number}"), "kube-dns-default", creating.clone())).collect();
+    contents.pods = (0..8)
+        .map(|number| {
+            pod(
+                &format!("stuck-{number}"),
+                "kube-dns-default",
+                creating.clone(),
+            )
+        })
+        .collect();
     contents.pods.push(pod("on-host-network", "", ready()));
     contents.events = vec![
         json!({"involvedObject": {"uid": "stuck-0"}, "reason": "FailedCreatePodSandBox", "message": "no interface"}),
@@ -122,7 +162,10 @@ fn a_healthy_cluster_has_no_finding() {
 #[test]
 fn eight_stuck_pods_on_ready_nodes_are_one_finding() {
     let finding = only(diagnose(strand_eight_pods), Cause::PodNetworkDown);
-    assert_eq!((finding.details.len(), finding.partitions), (8, vec!["tp-2".to_string()]));
+    assert_eq!(
+        (finding.details.len(), finding.partitions),
+        (8, vec!["tp-2".to_string()])
+    );
     assert_eq!(finding.evidence, ["FailedCreatePodSandBox: no interface"]);
     assert_eq!(finding.next, format!("scaleout logs {NODE} --unit kubelet"));
 }
@@ -139,32 +182,51 @@ fn a_missing_network_explains_them() {
 #[test]
 fn an_absent_dns_pod_fails() {
     assert_eq!(
-        only(diagnose(|snapshot| tp_2(snapshot).pods.clear()), Cause::DnsNotReady).details,
+        only(
+            diagnose(|snapshot| tp_2(snapshot).pods.clear()),
+            Cause::DnsNotReady
+        )
+        .details,
         ["tp-2: tenant system has no DNS pod"]
     );
 }
 
 #[test]
 fn dns_on_a_hollow_node_fails_although_it_looks_ready() {
-    let findings = diagnose(|snapshot| tp_2(snapshot).pods[0]["spec"]["nodeName"] = format!("{NODE}-h7").into());
+    let findings = diagnose(|snapshot| {
+        tp_2(snapshot).pods[0]["spec"]["nodeName"] = format!("{NODE}-h7").into()
+    });
     assert!(only(findings, Cause::DnsNotReady).details[0].contains("on a hollow node"));
 }
 
 #[test]
 fn a_pod_stuck_on_a_hollow_node_is_not_blamed_on_the_network() {
     let creating = json!({"state": {"waiting": {"reason": "ContainerCreating"}}});
-    let mut stuck = pod("agent", "agent", json!({"phase": "Pending", "containerStatuses": [creating]}));
+    let mut stuck = pod(
+        "agent",
+        "agent",
+        json!({"phase": "Pending", "containerStatuses": [creating]}),
+    );
     stuck["spec"]["nodeName"] = format!("{NODE}-h7").into();
-    let finding = only(diagnose(|snapshot| tp_2(snapshot).pods.push(stuck)), Cause::PodFailing);
-    assert!(finding.details[0].ends_with(&format!("is ContainerCreating; `scaleout logs {NODE}` may say why")));
+    let finding = only(
+        diagnose(|snapshot| tp_2(snapshot).pods.push(stuck)),
+        Cause::PodFailing,
+    );
+    assert!(finding.details[0].ends_with(&format!(
+        "is ContainerCreating; `scaleout logs {NODE}` may say why"
+    )));
 }
 
 #[test]
 fn a_certificate_near_expiry_is_named() {
     let findings = diagnose(|snapshot| {
-        snapshot.planes.get_mut("rp-1").unwrap().replicas[0].certificate_expiry = Some(Utc::now() + Duration::days(9))
+        snapshot.planes.get_mut("rp-1").unwrap().replicas[0].certificate_expiry =
+            Some(Utc::now() + Duration::days(9))
     });
-    assert_eq!(only(findings, Cause::CertificateExpiry).next, "scaleout up --renew-certificates");
+    assert_eq!(
+        only(findings, Cause::CertificateExpiry).next,
+        "scaleout up --renew-certificates"
+    );
 }
 
 #[test]
@@ -174,13 +236,19 @@ fn a_machines_own_fault_fails_its_check_and_explains_stuck_pods() {
         strand_eight_pods(snapshot);
     });
     let finding = only(findings, Cause::MachineFault);
-    assert_eq!(finding.details, [format!("rp-1: {NODE}: forwarding is switched off")]);
+    assert_eq!(
+        finding.details,
+        [format!("rp-1: {NODE}: forwarding is switched off")]
+    );
     assert_eq!(finding.symptoms.len(), 8);
 }
 
 #[test]
 fn a_skewed_clock_is_named() {
-    let finding = only(diagnose(|snapshot| tell(snapshot, report("", -600))), Cause::ClockSkew);
+    let finding = only(
+        diagnose(|snapshot| tell(snapshot, report("", -600))),
+        Cause::ClockSkew,
+    );
     assert!(
         finding.details[0].starts_with(&format!("rp-1: the clock of {NODE} is 60"))
             && finding.details[0].ends_with("behind")
@@ -189,9 +257,16 @@ fn a_skewed_clock_is_named() {
 
 #[test]
 fn a_crashing_unit_fails_with_its_log_although_its_node_is_ready() {
-    let crashing = report("unit docker activating/auto-restart 7\nlog docker mountpoint for cpu not found", 0);
+    let crashing = report(
+        "unit docker activating/auto-restart 7\nlog docker mountpoint for cpu not found",
+        0,
+    );
     assert_eq!(
-        only(diagnose(|snapshot| tell(snapshot, crashing)), Cause::CrashLoop).evidence,
+        only(
+            diagnose(|snapshot| tell(snapshot, crashing)),
+            Cause::CrashLoop
+        )
+        .evidence,
         ["mountpoint for cpu not found"]
     );
 }
@@ -211,10 +286,21 @@ fn a_restart_is_a_symptom_of_a_quorum_lost_in_its_own_partition_only() {
     let mut later = healthy(&plan);
     tell(&mut later, report("unit kube-proxy active/running 1", 0));
     let beside = |partition| {
-        let lost = Check::of("api", partition, [Fault::new(Cause::LostQuorum, "2 of 3 are down")], "");
-        findings(&[lost, machines::stability(&plan, &healthy(&plan), &later, &[])])
+        let lost = Check::of(
+            "api",
+            partition,
+            [Fault::new(Cause::LostQuorum, "2 of 3 are down")],
+            "",
+        );
+        findings(&[
+            lost,
+            machines::stability(&plan, &healthy(&plan), &later, &[]),
+        ])
     };
-    assert!(only(beside("rp-1"), Cause::LostQuorum).symptoms[0].starts_with("stable on rp-1: kube-proxy"));
+    assert!(
+        only(beside("rp-1"), Cause::LostQuorum).symptoms[0]
+            .starts_with("stable on rp-1: kube-proxy")
+    );
     assert_eq!(beside("tp-2")[1].partitions, ["rp-1"]);
 }
 
@@ -222,25 +308,45 @@ fn a_restart_is_a_symptom_of_a_quorum_lost_in_its_own_partition_only() {
 fn another_partitions_api_address_names_the_release_that_fixes_it() {
     let plan = two_by_two();
     let message = "api=failed certificate mismatch\ndns=ok 10.1.3.3\nhost=ok 10.0.0.1\npeer=ok";
-    let client = pod("client", "", json!({"containerStatuses": [{"state": {"terminated": {"message": message}}}]}));
-    let setting = pods::Setting { events: &[], has_ready_nodes: true, master: "", machines: &[] };
-    let peer = Some(Peer { partition: "rp-2".into(), address: "10.65.0.2".into() });
+    let client = pod(
+        "client",
+        "",
+        json!({"containerStatuses": [{"state": {"terminated": {"message": message}}}]}),
+    );
+    let setting = pods::Setting {
+        events: &[],
+        has_ready_nodes: true,
+        master: "",
+        machines: &[],
+    };
+    let peer = Some(Peer {
+        partition: "rp-2".into(),
+        address: "10.65.0.2".into(),
+    });
     let seen = Seen {
         server: &Outcome::Seen(pod("server", "", ready())),
         client: &Outcome::Seen(client),
-        targets: &Targets { peer, schedulable_nodes: Some(1) },
+        targets: &Targets {
+            peer,
+            schedulable_nodes: Some(1),
+        },
         from_api: &[],
     };
     let checks = probe_plan::plan(&plan, &plan.tps[1])[0].judge(&seen, &setting);
     let finding = only(findings(&checks), Cause::WrongServiceHost);
-    assert!(finding.summary.contains("v1.0") && finding.details[0].contains("the API address of tp-1"));
+    assert!(
+        finding.summary.contains("v1.0") && finding.details[0].contains("the API address of tp-1")
+    );
 }
 
 #[test]
 fn a_long_look_makes_no_machine_seem_silent() {
     assert!(diagnose(|snapshot| snapshot.now += Duration::minutes(10)).is_empty());
     let findings = diagnose(|snapshot| {
-        tell(snapshot, Report::parse("stage running", Utc::now() - Duration::seconds(110)));
+        tell(
+            snapshot,
+            Report::parse("stage running", Utc::now() - Duration::seconds(110)),
+        );
     });
     assert!(only(findings, Cause::NotUp).details[0].contains("has been silent since"));
 }
@@ -268,23 +374,46 @@ fn the_third_restart_ends_the_wait_with_the_last_log_that_was_seen() {
     let plan = two_by_two();
     let stable = machines::stability(&plan, &healthy(&plan), &healthy(&plan), &seen[2]);
     let finding = only(findings(&[stable]), Cause::CrashLoop);
-    assert_eq!(finding.details, [format!("rp-1: docker keeps exiting (8 restarts) on {NODE}")]);
+    assert_eq!(
+        finding.details,
+        [format!("rp-1: docker keeps exiting (8 restarts) on {NODE}")]
+    );
     assert_eq!(finding.evidence, ["no such file"]);
 }
 
 #[test]
 fn old_restarts_a_reboot_and_a_unit_that_has_recovered_end_no_wait() {
-    let reports = ["activating/auto-restart 40", "activating/auto-restart 1", "active/running 4"]
-        .map(|state| format!("unit docker {state}"));
-    assert!(crashes(&reports.each_ref().map(String::as_str)).iter().all(Vec::is_empty));
+    let reports = [
+        "activating/auto-restart 40",
+        "activating/auto-restart 1",
+        "active/running 4",
+    ]
+    .map(|state| format!("unit docker {state}"));
+    assert!(
+        crashes(&reports.each_ref().map(String::as_str))
+            .iter()
+            .all(Vec::is_empty)
+    );
 }
 
 #[test]
 fn limits_start_short_and_grow_to_suit_a_slow_machine() {
     let seconds = std::time::Duration::from_secs;
-    assert_eq!([0, 18, 900].map(|waited| pace::answer_limit(seconds(waited)).as_secs()), [6, 24, 60]);
-    assert_eq!([0, 20].map(|poll| pace::pause(seconds(1), seconds(poll)).as_millis()), [250, 15_000]);
-    assert_eq!([5, 3600].map(|patience| pace::probe_time(seconds(patience), seconds(3599)).as_secs()), [25, 900]);
-    assert_eq!([25, 300, 3600].map(|time| pace::traffic_time(seconds(time)).as_secs()), [12, 60, 720]);
+    assert_eq!(
+        [0, 18, 900].map(|waited| pace::answer_limit(seconds(waited)).as_secs()),
+        [6, 24, 60]
+    );
+    assert_eq!(
+        [0, 20].map(|poll| pace::pause(seconds(1), seconds(poll)).as_millis()),
+        [250, 15_000]
+    );
+    assert_eq!(
+        [5, 3600].map(|patience| pace::probe_time(seconds(patience), seconds(3599)).as_secs()),
+        [25, 900]
+    );
+    assert_eq!(
+        [25, 300, 3600].map(|time| pace::traffic_time(seconds(time)).as_secs()),
+        [12, 60, 720]
+    );
     assert!(pace::probe_lifetime(seconds(3600)) > seconds(2 * 3600));
 }

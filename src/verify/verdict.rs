@@ -27,10 +27,18 @@ impl Verdict {
         }
         let ok = !checks.iter().any(Check::failed);
         let ran_pods = |tp: &str| {
-            checks.iter().any(|check| check.id == SCHEDULED && check.partition == tp && check.status == Status::Pass)
+            checks.iter().any(|check| {
+                check.id == SCHEDULED && check.partition == tp && check.status == Status::Pass
+            })
         };
         let pods_proved = ok && blueprint.tps.iter().all(|tp| ran_pods(&tp.name));
-        Self { ok, pods_proved, findings: diagnosis::findings(&checks), checks, restarts }
+        Self {
+            ok,
+            pods_proved,
+            findings: diagnosis::findings(&checks),
+            checks,
+            restarts,
+        }
     }
 }
 
@@ -38,6 +46,12 @@ fn fail_if_blocked(check: Check) -> Check {
     if check.skip != Some(Skip::Blocked) {
         return check;
     }
-    let fault = Fault::new(Cause::Unproved, format!("{} could not run: {}", check.id, check.detail));
-    Check { resource_partition: check.resource_partition, ..Check::of(check.id, &check.partition, [fault], "") }
+    let fault = Fault::new(
+        Cause::Unproved,
+        format!("{} could not run: {}", check.id, check.detail),
+    );
+    Check {
+        resource_partition: check.resource_partition,
+        ..Check::of(check.id, &check.partition, [fault], "")
+    }
 }

@@ -10,7 +10,16 @@ const SMALLEST_SUBNET: u8 = 28;
 
 impl Planner<'_> {
     pub(super) fn node_cidr(&mut self) -> Ipv4Net {
-        let default = range(10, 40, 0, if self.profile.provider.has_existing_subnet() { 22 } else { 16 });
+        let default = range(
+            10,
+            40,
+            0,
+            if self.profile.provider.has_existing_subnet() {
+                22
+            } else {
+                16
+            },
+        );
         let fixed = self.keep_recorded("nodes", "network.nodeCidr", self.profile.network.node_cidr);
         let mut node_cidr = fixed.unwrap_or_else(|| self.default_node_cidr(default));
         if !(16..=25).contains(&node_cidr.prefix_len()) {
@@ -26,18 +35,40 @@ impl Planner<'_> {
 
     fn default_node_cidr(&self, default: Ipv4Net) -> Ipv4Net {
         let mut stated = Ledger::default();
-        let services = self.profile.tenant_partitions.overrides.values().map(|own| own.service_cidr);
-        let pods = self.profile.resource_partitions.overrides.values().map(|own| own.pod_cidr);
-        services.chain(pods).chain([self.profile.network.pod_cidr]).flatten().for_each(|range| stated.take(range, ""));
-        let spare = || SPARE_POOLS.iter().find_map(|pool| stated.first_free(*pool, default.prefix_len()));
-        stated.clash(default).and_then(|_| spare()).unwrap_or(default)
+        let services = self
+            .profile
+            .tenant_partitions
+            .overrides
+            .values()
+            .map(|own| own.service_cidr);
+        let pods = self
+            .profile
+            .resource_partitions
+            .overrides
+            .values()
+            .map(|own| own.pod_cidr);
+        services
+            .chain(pods)
+            .chain([self.profile.network.pod_cidr])
+            .flatten()
+            .for_each(|range| stated.take(range, ""));
+        let spare = || {
+            SPARE_POOLS
+                .iter()
+                .find_map(|pool| stated.first_free(*pool, default.prefix_len()))
+        };
+        stated
+            .clash(default)
+            .and_then(|_| spare())
+            .unwrap_or(default)
     }
 
     /// Divides the node range into a subnet for masters and one per resource partition.
     pub(super) fn node_ranges(&mut self, node_cidr: Ipv4Net) -> Ipv4Net {
         let ids = self.profile.rp_ids();
         if self.profile.provider.has_existing_subnet() {
-            let needed = ids.iter().map(|id| self.machines(*id) + 5).sum::<u64>() + RESERVED_PER_SUBNET;
+            let needed =
+                ids.iter().map(|id| self.machines(*id) + 5).sum::<u64>() + RESERVED_PER_SUBNET;
             if needed > size(node_cidr) {
                 self.refuse(
                     "network.nodeCidr",
@@ -49,17 +80,27 @@ impl Planner<'_> {
             }
             return node_cidr;
         }
-        let master_range = part(node_cidr, (node_cidr.prefix_len() + 1).max(22), 0).unwrap_or(node_cidr);
+        let master_range =
+            part(node_cidr, (node_cidr.prefix_len() + 1).max(22), 0).unwrap_or(node_cidr);
         let mut ledger = Ledger::default();
         ledger.take(master_range, "the masters");
-        let share = prefix_for(size(node_cidr) / 2 / u64::from(ids.last().copied().unwrap_or(1)).next_power_of_two());
+        let share = prefix_for(
+            size(node_cidr) / 2 / u64::from(ids.last().copied().unwrap_or(1)).next_power_of_two(),
+        );
         let request = |id: &u32| {
             let key = format!("rp-{id}/nodes");
-            let blocks = prefix_for(size(self.range(&format!("rp-{id}/pods"))) >> (32 - POD_BLOCK_PREFIX));
-            let prefix =
-                blocks.max(share).min(prefix_for(self.machines(*id) + RESERVED_PER_SUBNET)).min(SMALLEST_SUBNET);
-            let usual =
-                part(node_cidr, prefix, (size(master_range) >> (32 - prefix)) as u32 + id - 1).filter(|_| prefix >= 24);
+            let blocks =
+                prefix_for(size(self.range(&format!("rp-{id}/pods"))) >> (32 - POD_BLOCK_PREFIX));
+            let prefix = blocks
+                .max(share)
+                .min(prefix_for(self.machines(*id) + RESERVED_PER_SUBNET))
+                .min(SMALLEST_SUBNET);
+            let usual = part(
+                node_cidr,
+                prefix,
+                (size(master_range) >> (32 - prefix)) as u32 + id - 1,
+            )
+            .filter(|_| prefix >= 24);
             Request {
                 key,
                 field: "network.nodeCidr".into(),

@@ -15,8 +15,12 @@ use crate::profile::{Pool, Problem, Profile};
 /// AWS keeps a subnet's first four addresses, and GCE its last two.
 pub const FIRST_USABLE: u32 = 4;
 const RESERVED_PER_SUBNET: u64 = 6;
-const SPARE_POOLS: [Ipv4Net; 4] =
-    [range(10, 128, 0, 9), range(10, 64, 0, 10), range(100, 64, 0, 10), range(172, 16, 0, 12)];
+const SPARE_POOLS: [Ipv4Net; 4] = [
+    range(10, 128, 0, 9),
+    range(10, 64, 0, 10),
+    range(100, 64, 0, 10),
+    range(172, 16, 0, 12),
+];
 const UNUSABLE: [(Ipv4Net, &str); 4] = [
     (range(0, 0, 0, 8), "unspecified"),
     (range(127, 0, 0, 8), "loopback"),
@@ -55,7 +59,12 @@ struct Planner<'a> {
 }
 
 pub fn plan(profile: &Profile, recorded: &Allocations, problems: &mut Vec<Problem>) -> AddressPlan {
-    let mut planner = Planner { profile, recorded, allocations: Allocations::default(), problems };
+    let mut planner = Planner {
+        profile,
+        recorded,
+        allocations: Allocations::default(),
+        problems,
+    };
     let node_cidr = planner.node_cidr();
     let mut ledger = Ledger::default();
     planner.claim(&mut ledger, node_cidr, "network.nodeCidr");
@@ -67,7 +76,14 @@ pub fn plan(profile: &Profile, recorded: &Allocations, problems: &mut Vec<Proble
     let tps = planner.tenant_partitions(&mut ledger);
     let rps = planner.resource_partitions(&tps, node_cidr);
     let rp_service_cidr = planner.range("rp/services");
-    AddressPlan { node_cidr, master_range, tps, rps, rp_service_cidr, allocations: planner.allocations }
+    AddressPlan {
+        node_cidr,
+        master_range,
+        tps,
+        rps,
+        rp_service_cidr,
+        allocations: planner.allocations,
+    }
 }
 
 impl Planner<'_> {
@@ -77,28 +93,53 @@ impl Planner<'_> {
 
     /// A range that could not be placed has been reported; a stand-in value lets planning find more problems.
     fn range(&self, key: &str) -> Ipv4Net {
-        self.allocations.ranges.get(key).copied().unwrap_or(range(0, 0, 0, 8))
+        self.allocations
+            .ranges
+            .get(key)
+            .copied()
+            .unwrap_or(range(0, 0, 0, 8))
     }
 
     fn machines(&self, rp: u32) -> u64 {
-        self.profile.pools(&format!("rp-{rp}")).values().map(Pool::machines).map(u64::from).sum()
+        self.profile
+            .pools(&format!("rp-{rp}"))
+            .values()
+            .map(Pool::machines)
+            .map(u64::from)
+            .sum()
     }
 
     fn claim(&mut self, ledger: &mut Ledger, range: Ipv4Net, field: &str) {
-        if let Some((_, kind)) = UNUSABLE.iter().find(|(unusable, _)| overlap(*unusable, range)) {
+        if let Some((_, kind)) = UNUSABLE
+            .iter()
+            .find(|(unusable, _)| overlap(*unusable, range))
+        {
             self.refuse(
                 field,
-                format!("{range} holds {kind} addresses; use a private range, such as one in 10.0.0.0/8"),
+                format!(
+                    "{range} holds {kind} addresses; use a private range, such as one in 10.0.0.0/8"
+                ),
             );
         } else if let Some((other, holder)) = ledger.clash(range) {
-            self.refuse(field, format!("{range} overlaps {other} of {holder}; give them separate ranges"));
+            self.refuse(
+                field,
+                format!("{range} overlaps {other} of {holder}; give them separate ranges"),
+            );
         }
         ledger.take(range, field);
     }
 
-    fn keep_recorded(&mut self, key: &str, field: &str, stated: Option<Ipv4Net>) -> Option<Ipv4Net> {
+    fn keep_recorded(
+        &mut self,
+        key: &str,
+        field: &str,
+        stated: Option<Ipv4Net>,
+    ) -> Option<Ipv4Net> {
         let recorded = self.recorded.ranges.get(key).copied();
-        if let Some((stated, recorded)) = stated.zip(recorded).filter(|(stated, recorded)| stated != recorded) {
+        if let Some((stated, recorded)) = stated
+            .zip(recorded)
+            .filter(|(stated, recorded)| stated != recorded)
+        {
             self.refuse(field, format!("the cluster has {recorded}, and addresses never move; keep that, or use {stated} in a new partition or cluster"));
         }
         stated.or(recorded)
@@ -118,11 +159,21 @@ impl Planner<'_> {
         // Everyone gets their usual range before anyone displaced looks for another.
         for displaced in [false, true] {
             open.retain(|request| {
-                let usual = request.preferred.iter().copied().find(|range| ledger.clash(*range).is_none());
+                let usual = request
+                    .preferred
+                    .iter()
+                    .copied()
+                    .find(|range| ledger.clash(*range).is_none());
                 let spare = || {
-                    request.pools.iter().filter(|_| displaced).find_map(|pool| ledger.first_free(*pool, request.prefix))
+                    request
+                        .pools
+                        .iter()
+                        .filter(|_| displaced)
+                        .find_map(|pool| ledger.first_free(*pool, request.prefix))
                 };
-                let Some(range) = usual.or_else(spare) else { return true };
+                let Some(range) = usual.or_else(spare) else {
+                    return true;
+                };
                 ledger.take(range, &request.field);
                 self.allocations.ranges.insert(request.key.clone(), range);
                 false
@@ -130,8 +181,14 @@ impl Planner<'_> {
             // Large ranges first, or small ones would break up the space.
             open.sort_by_key(|request| request.prefix);
         }
-        for request in open.into_iter().filter(|request| request.key.ends_with("/services")) {
-            self.refuse(&request.field, "no private range is left for these services; narrow the stated ranges".into());
+        for request in open
+            .into_iter()
+            .filter(|request| request.key.ends_with("/services"))
+        {
+            self.refuse(
+                &request.field,
+                "no private range is left for these services; narrow the stated ranges".into(),
+            );
         }
     }
 
@@ -151,7 +208,11 @@ impl Planner<'_> {
         self.profile.tp_ids().into_iter().map(partition).collect()
     }
 
-    fn resource_partitions(&mut self, tps: &[TenantPartition], node_cidr: Ipv4Net) -> Vec<ResourcePartition> {
+    fn resource_partitions(
+        &mut self,
+        tps: &[TenantPartition],
+        node_cidr: Ipv4Net,
+    ) -> Vec<ResourcePartition> {
         if !self.profile.is_arktos() {
             self.allocations.owners = self.owners(tps);
         }
@@ -160,7 +221,12 @@ impl Planner<'_> {
             ResourcePartition {
                 id,
                 pod_cidr: self.range(&format!("{name}/pods")),
-                node_range: self.allocations.ranges.get(&format!("{name}/nodes")).copied().unwrap_or(node_cidr),
+                node_range: self
+                    .allocations
+                    .ranges
+                    .get(&format!("{name}/nodes"))
+                    .copied()
+                    .unwrap_or(node_cidr),
                 home: self.allocations.owners.get(&name).unwrap_or(&name).clone(),
                 name,
             }
@@ -171,23 +237,41 @@ impl Planner<'_> {
     /// Round robin, counted so that a new resource partition goes to the tenant partition that has fewest.
     fn owners(&mut self, tps: &[TenantPartition]) -> BTreeMap<String, String> {
         let mut owners = BTreeMap::new();
-        let names: Vec<String> = self.profile.rp_ids().iter().map(|id| format!("rp-{id}")).collect();
+        let names: Vec<String> = self
+            .profile
+            .rp_ids()
+            .iter()
+            .map(|id| format!("rp-{id}"))
+            .collect();
         for name in &names {
-            let stated =
-                self.profile.resource_partitions.overrides.get(name).and_then(|own| own.tenant_partition.as_ref());
+            let stated = self
+                .profile
+                .resource_partitions
+                .overrides
+                .get(name)
+                .and_then(|own| own.tenant_partition.as_ref());
             let recorded = self.recorded.owners.get(name);
             let exists = |owner: &&String| tps.iter().any(|tp| tp.name == **owner);
-            if let Some(owner) =
-                recorded.filter(|owner| !exists(owner) || stated.is_some_and(|stated| stated != *owner))
+            if let Some(owner) = recorded
+                .filter(|owner| !exists(owner) || stated.is_some_and(|stated| stated != *owner))
             {
                 let field = format!("resourcePartitions.overrides.{name}.tenantPartition");
                 self.refuse(&field, format!("the nodes of {name} belong to {owner} and cannot move; remove {name} (with `ids`) and add a new partition"));
             }
-            owners.extend(stated.or(recorded).filter(exists).map(|owner| (name.clone(), owner.clone())));
+            owners.extend(
+                stated
+                    .or(recorded)
+                    .filter(exists)
+                    .map(|owner| (name.clone(), owner.clone())),
+            );
         }
         for name in names {
-            let least_served = tps.iter().min_by_key(|tp| owners.values().filter(|owner| **owner == tp.name).count());
-            owners.entry(name).or_insert_with(|| least_served.map(|tp| tp.name.clone()).unwrap_or_default());
+            let least_served = tps
+                .iter()
+                .min_by_key(|tp| owners.values().filter(|owner| **owner == tp.name).count());
+            owners
+                .entry(name)
+                .or_insert_with(|| least_served.map(|tp| tp.name.clone()).unwrap_or_default());
         }
         owners
     }

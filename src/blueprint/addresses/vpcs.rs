@@ -13,16 +13,27 @@ impl Planner<'_> {
         for id in self.profile.tp_ids() {
             let name = format!("tp-{id}");
             let field = format!("tenantPartitions.overrides.{name}.vpcRange");
-            let stated =
-                self.profile.tenant_partitions.overrides.get(&name).and_then(|own| octets(own.vpc_range.as_ref()?));
+            let stated = self
+                .profile
+                .tenant_partitions
+                .overrides
+                .get(&name)
+                .and_then(|own| octets(own.vpc_range.as_ref()?));
             let recorded = self.recorded.vpc_octets.get(&name).copied();
-            if let Some((_, (first, last))) = stated.zip(recorded).filter(|(new, old)| new.0 > old.0 || new.1 < old.1) {
-                self.refuse(&field, format!("the cluster has VPCs in {first}-{last}; the span can only widen"));
+            if let Some((_, (first, last))) = stated
+                .zip(recorded)
+                .filter(|(new, old)| new.0 > old.0 || new.1 < old.1)
+            {
+                self.refuse(
+                    &field,
+                    format!("the cluster has VPCs in {first}-{last}; the span can only widen"),
+                );
             }
             match stated.or(recorded) {
-                Some((MIZAR_OCTET, MIZAR_OCTET)) => {
-                    self.refuse(&field, "Mizar keeps 20 for its own vpc0; choose another octet".into())
-                }
+                Some((MIZAR_OCTET, MIZAR_OCTET)) => self.refuse(
+                    &field,
+                    "Mizar keeps 20 for its own vpc0; choose another octet".into(),
+                ),
                 Some((first, last)) => {
                     (first..=last)
                         .filter(|octet| *octet != MIZAR_OCTET)
@@ -32,18 +43,25 @@ impl Planner<'_> {
                 None => open.push((id, name, field)),
             }
         }
-        let usable: Vec<u8> =
-            (11..=99).filter(|octet| *octet != MIZAR_OCTET && !CLOUD_OCTETS.contains(octet)).collect();
+        let usable: Vec<u8> = (11..=99)
+            .filter(|octet| *octet != MIZAR_OCTET && !CLOUD_OCTETS.contains(octet))
+            .collect();
         for (id, name, field) in open {
             // The displaced count down from 99, away from the usual octets of later partitions.
-            let mut candidates = usable.get(id as usize - 1).into_iter().chain(usable.iter().rev());
+            let mut candidates = usable
+                .get(id as usize - 1)
+                .into_iter()
+                .chain(usable.iter().rev());
             match candidates.find(|octet| ledger.clash(range(**octet, 0, 0, 8)).is_none()) {
                 Some(&octet) => {
                     ledger.take(range(octet, 0, 0, 8), field);
                     self.allocations.vpc_octets.insert(name, (octet, octet));
                 }
-                None => self
-                    .refuse(&field, "no first octet from 11 to 99 is left; narrow another partition's vpcRange".into()),
+                None => self.refuse(
+                    &field,
+                    "no first octet from 11 to 99 is left; narrow another partition's vpcRange"
+                        .into(),
+                ),
             }
         }
     }

@@ -10,9 +10,16 @@ use crate::profile::{Platform, Profile};
 impl Planner<'_> {
     pub(super) fn services_and_pods(&mut self, ledger: &mut Ledger, node_cidr: Ipv4Net) {
         let profile = self.profile;
-        let mut services: Vec<Request> = profile.tp_ids().into_iter().map(|id| service_request(profile, id)).collect();
+        let mut services: Vec<Request> = profile
+            .tp_ids()
+            .into_iter()
+            .map(|id| service_request(profile, id))
+            .collect();
         if profile.is_arktos() {
-            let (key, field) = ("rp/services".into(), "the resource partitions' services".into());
+            let (key, field) = (
+                "rp/services".into(),
+                "the resource partitions' services".into(),
+            );
             services.push(Request {
                 key,
                 field,
@@ -31,18 +38,23 @@ impl Planner<'_> {
             None => self.place(ledger, services.iter().chain(&pods).collect()),
             Some(pool) => {
                 self.claim(ledger, pool, "network.podCidr");
-                let fixed =
-                    |request: &Request| request.stated.or_else(|| self.recorded.ranges.get(&request.key).copied());
-                let (inside, outside): (Vec<_>, Vec<_>) =
-                    pods.iter().partition(|request| fixed(request).is_none_or(|range| pool.contains(&range)));
+                let fixed = |request: &Request| {
+                    request
+                        .stated
+                        .or_else(|| self.recorded.ranges.get(&request.key).copied())
+                };
+                let (inside, outside): (Vec<_>, Vec<_>) = pods
+                    .iter()
+                    .partition(|request| fixed(request).is_none_or(|range| pool.contains(&range)));
                 self.place(ledger, services.iter().chain(outside).collect());
                 self.place(&mut Ledger::default(), inside);
             }
         }
-        for request in services
-            .iter()
-            .filter(|request| request.stated.is_some_and(|range| !(12..=28).contains(&range.prefix_len())))
-        {
+        for request in services.iter().filter(|request| {
+            request
+                .stated
+                .is_some_and(|range| !(12..=28).contains(&range.prefix_len()))
+        }) {
             self.refuse(
                 &request.field,
                 "an API server takes at most a /12, and DNS needs at least a /28; choose a prefix between them".into(),
@@ -57,7 +69,9 @@ impl Planner<'_> {
     fn blocks_needed(&self, rp: u32, node_cidr: Ipv4Net) -> u64 {
         match self.profile.provider.platform() {
             Platform::Aws(aws) if aws.subnet.is_some() => size(node_cidr),
-            Platform::Aws(_) => (self.machines(rp) + RESERVED_PER_SUBNET).next_power_of_two().max(16),
+            Platform::Aws(_) => (self.machines(rp) + RESERVED_PER_SUBNET)
+                .next_power_of_two()
+                .max(16),
             _ => self.machines(rp).max(1),
         }
     }
@@ -97,7 +111,11 @@ fn service_request(profile: &Profile, id: u32) -> Request {
     Request {
         key: format!("{name}/services"),
         field: format!("tenantPartitions.overrides.{name}.serviceCidr"),
-        stated: profile.tenant_partitions.overrides.get(&name).and_then(|own| own.service_cidr),
+        stated: profile
+            .tenant_partitions
+            .overrides
+            .get(&name)
+            .and_then(|own| own.service_cidr),
         preferred: [range(10, 0, 0, 10), range(10, 192, 0, 10)]
             .into_iter()
             .filter_map(|pool| part(pool, 16, id - 1))
@@ -111,14 +129,20 @@ fn pod_request(profile: &Profile, id: u32, blocks: u64) -> Request {
     let name = format!("rp-{id}");
     let pool = profile.network.pod_cidr;
     let last_id = profile.rp_ids().last().copied().unwrap_or(1);
-    let share =
-        pool.map_or(16, |pool| (pool.prefix_len() + last_id.next_power_of_two().trailing_zeros() as u8).max(16));
+    let share = pool.map_or(16, |pool| {
+        (pool.prefix_len() + last_id.next_power_of_two().trailing_zeros() as u8).max(16)
+    });
     let prefix = share.min(prefix_for(blocks << (32 - POD_BLOCK_PREFIX)));
-    let usual = part(pool.unwrap_or(range(10, 64, 0, 10)), prefix, id - 1).filter(|_| prefix == share);
+    let usual =
+        part(pool.unwrap_or(range(10, 64, 0, 10)), prefix, id - 1).filter(|_| prefix == share);
     Request {
         key: format!("{name}/pods"),
         field: format!("resourcePartitions.overrides.{name}.podCidr"),
-        stated: profile.resource_partitions.overrides.get(&name).and_then(|own| own.pod_cidr),
+        stated: profile
+            .resource_partitions
+            .overrides
+            .get(&name)
+            .and_then(|own| own.pod_cidr),
         preferred: usual.into_iter().collect(),
         prefix,
         pools: pool.map_or(SPARE_POOLS.into(), |pool| vec![pool]),

@@ -12,16 +12,29 @@ use crate::profile::{Profile, to_written};
 pub fn profile_edits(plan: &Plan) -> Vec<Difference> {
     fn flatten(path: String, value: &Value, into: &mut BTreeMap<String, String>) {
         match value {
-            Value::Object(fields) => {
-                fields.iter().for_each(|(key, inner)| flatten(format!("{path}.{key}"), inner, into))
-            }
+            Value::Object(fields) => fields
+                .iter()
+                .for_each(|(key, inner)| flatten(format!("{path}.{key}"), inner, into)),
             Value::Array(items) if items.is_empty() => {}
             // A signed URL's query is a secret.
-            Value::String(text) if text.contains("://") && path == ".release.source" => drop(into.insert(
-                path,
-                text.split('?').next().and_then(|url| url.rsplit('@').next()).unwrap_or_default().into(),
-            )),
-            _ => drop(into.insert(path, value.as_str().map_or_else(|| value.to_string(), String::from))),
+            Value::String(text) if text.contains("://") && path == ".release.source" => drop(
+                into.insert(
+                    path,
+                    text.split('?')
+                        .next()
+                        .and_then(|url| url.rsplit('@').next())
+                        .unwrap_or_default()
+                        .into(),
+                ),
+            ),
+            _ => drop(
+                into.insert(
+                    path,
+                    value
+                        .as_str()
+                        .map_or_else(|| value.to_string(), String::from),
+                ),
+            ),
         }
     }
     let fields = |profile: &Profile| {
@@ -29,11 +42,16 @@ pub fn profile_edits(plan: &Plan) -> Vec<Difference> {
         flatten(String::new(), &to_written(profile), &mut fields);
         fields
     };
-    let Some(old) = &plan.old else { return Vec::new() };
+    let Some(old) = &plan.old else {
+        return Vec::new();
+    };
     let (before, after) = (fields(&old.profile), fields(&plan.blueprint.profile));
     let shown = |value: Option<&String>| value.cloned().unwrap_or_else(|| "(not set)".into());
-    let paths: BTreeSet<&String> =
-        before.keys().chain(after.keys()).filter(|path| before.get(*path) != after.get(*path)).collect();
+    let paths: BTreeSet<&String> = before
+        .keys()
+        .chain(after.keys())
+        .filter(|path| before.get(*path) != after.get(*path))
+        .collect();
     paths
         .into_iter()
         .map(|path| Difference {
@@ -45,27 +63,49 @@ pub fn profile_edits(plan: &Plan) -> Vec<Difference> {
 }
 
 pub fn restarts(change: &Change) -> Vec<&str> {
-    change.differences.iter().filter_map(|difference| difference.field.strip_prefix(UNIT_FIELD)).collect()
+    change
+        .differences
+        .iter()
+        .filter_map(|difference| difference.field.strip_prefix(UNIT_FIELD))
+        .collect()
 }
 
 fn detail(change: &Change) -> String {
-    let is_plain =
-        |difference: &&Difference| difference.field != DIGEST_FIELD && !difference.field.starts_with(UNIT_FIELD);
+    let is_plain = |difference: &&Difference| {
+        difference.field != DIGEST_FIELD && !difference.field.starts_with(UNIT_FIELD)
+    };
     let mut parts: Vec<String> = change
         .differences
         .iter()
         .filter(is_plain)
-        .map(|difference| format!("{}: {} -> {}", difference.field, difference.from, difference.to))
+        .map(|difference| {
+            format!(
+                "{}: {} -> {}",
+                difference.field, difference.from, difference.to
+            )
+        })
         .collect();
-    match (change.resource.kind.as_str(), change.action, restarts(change)) {
-        (graph::BUNDLE, Action::Update, units) if units.is_empty() => parts.push("restarts nothing".into()),
-        (graph::BUNDLE, Action::Update, units) => parts.push(format!("restarts {}", units.join(", "))),
-        (graph::DRAIN, ..) => {
-            parts.push(format!("evicts the pods of {} machines", change.resource.value("machines").split(' ').count()))
+    match (
+        change.resource.kind.as_str(),
+        change.action,
+        restarts(change),
+    ) {
+        (graph::BUNDLE, Action::Update, units) if units.is_empty() => {
+            parts.push("restarts nothing".into())
         }
+        (graph::BUNDLE, Action::Update, units) => {
+            parts.push(format!("restarts {}", units.join(", ")))
+        }
+        (graph::DRAIN, ..) => parts.push(format!(
+            "evicts the pods of {} machines",
+            change.resource.value("machines").split(' ').count()
+        )),
         (graph::ORPHANS, ..) => {
             let nodes: Vec<&str> = change.resource.value("nodes").split(' ').collect();
-            parts.push(format!("deletes the Nodes whose machines are gone: {}", abridged(&nodes)))
+            parts.push(format!(
+                "deletes the Nodes whose machines are gone: {}",
+                abridged(&nodes)
+            ))
         }
         _ => {}
     }
@@ -95,6 +135,12 @@ pub fn rows(plan: &Plan) -> Vec<Vec<String>> {
     }
     lines
         .into_iter()
-        .map(|(action, kind, detail, names)| vec![action.name().into(), format!("{kind} {}", abridged(&names)), detail])
+        .map(|(action, kind, detail, names)| {
+            vec![
+                action.name().into(),
+                format!("{kind} {}", abridged(&names)),
+                detail,
+            ]
+        })
         .collect()
 }

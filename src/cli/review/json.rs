@@ -20,7 +20,9 @@ impl Review<'_> {
                 "hollowNodes": blueprint.hollow_nodes_in(&rp.name), "heldBy": rp.home,
             })
         });
-        let names = |objects: &[crate::kube::Reference]| objects.iter().map(ToString::to_string).collect::<Vec<_>>();
+        let names = |objects: &[crate::kube::Reference]| {
+            objects.iter().map(ToString::to_string).collect::<Vec<_>>()
+        };
         let mut review = json!({
             "name": blueprint.name(),
             "warnings": blueprint.warnings,

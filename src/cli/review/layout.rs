@@ -10,21 +10,41 @@ pub fn tenant_partitions(blueprint: &Blueprint) -> Vec<Vec<String>> {
             .span(&tp.name)
             .filter(|_| blueprint.profile.is_arktos())
             .map(|(first, last)| format!("{first}* to {last}*"));
-        let tenants: Vec<String> = span.into_iter().chain(blueprint.tenants_on(&tp.name).map(String::from)).collect();
-        let vpcs =
-            tp.vpc_octets.map(|(first, last)| format!("{first}.0.0.0 to {last}.255.255.255")).unwrap_or_default();
-        row([&tp.name, &tp.service_cidr, &tp.api_service_ip(), &tenants.join(", "), &vpcs])
+        let tenants: Vec<String> = span
+            .into_iter()
+            .chain(blueprint.tenants_on(&tp.name).map(String::from))
+            .collect();
+        let vpcs = tp
+            .vpc_octets
+            .map(|(first, last)| format!("{first}.0.0.0 to {last}.255.255.255"))
+            .unwrap_or_default();
+        row([
+            &tp.name,
+            &tp.service_cidr,
+            &tp.api_service_ip(),
+            &tenants.join(", "),
+            &vpcs,
+        ])
     };
     blueprint.tps.iter().map(line).collect()
 }
 
 pub fn resource_partitions(blueprint: &Blueprint) -> Vec<Vec<String>> {
     let line = |rp: &ResourcePartition| {
-        let nodes = match (blueprint.nodes_in(&rp.name), blueprint.hollow_nodes_in(&rp.name)) {
+        let nodes = match (
+            blueprint.nodes_in(&rp.name),
+            blueprint.hollow_nodes_in(&rp.name),
+        ) {
             (all, 0) => all.to_string(),
             (all, hollow) => format!("{all} ({hollow} hollow)"),
         };
-        row([&rp.name, &rp.pod_cidr, &rp.node_range, &nodes, &if rp.home == rp.name { "" } else { &rp.home }])
+        row([
+            &rp.name,
+            &rp.pod_cidr,
+            &rp.node_range,
+            &nodes,
+            &if rp.home == rp.name { "" } else { &rp.home },
+        ])
     };
     blueprint.rps.iter().map(line).collect()
 }
@@ -39,7 +59,9 @@ pub fn machines(blueprint: &Blueprint, group: &Group) -> Vec<String> {
             group.hollow_nodes() + 1,
             rp.pod_cidr
         ),
-        (_, rp) => rp.map(|rp| format!("in {}", rp.node_range)).unwrap_or_default(),
+        (_, rp) => rp
+            .map(|rp| format!("in {}", rp.node_range))
+            .unwrap_or_default(),
     };
     let mut cells = row([&group.name, &group.count, &address]);
     if !blueprint.profile.provider.is_local() {
@@ -49,7 +71,11 @@ pub fn machines(blueprint: &Blueprint, group: &Group) -> Vec<String> {
             .map(|disk| format!("{} {}", disk.size, disk.kind))
             .collect();
         cells.extend([
-            format!("{}{}", group.machine_type, if group.spot { " (spot)" } else { "" }),
+            format!(
+                "{}{}",
+                group.machine_type,
+                if group.spot { " (spot)" } else { "" }
+            ),
             disks.join(" + "),
             group.image.clone(),
         ]);

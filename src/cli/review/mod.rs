@@ -30,7 +30,8 @@ struct Section {
 
 impl<'a> Review<'a> {
     pub fn new(plan: &'a Plan) -> Result<Self> {
-        let references = |objects: &[serde_json::Value]| objects.iter().map(Reference::of).collect();
+        let references =
+            |objects: &[serde_json::Value]| objects.iter().map(Reference::of).collect();
         let planes = plan.blueprint.planes.iter();
         let objects = planes.map(|plane| {
             Ok((
@@ -39,7 +40,10 @@ impl<'a> Review<'a> {
                 references(plan.addons.of(&plane.name)),
             ))
         });
-        Ok(Self { plan, objects: objects.collect::<Result<_>>()? })
+        Ok(Self {
+            plan,
+            objects: objects.collect::<Result<_>>()?,
+        })
     }
 
     fn title(&self) -> String {
@@ -47,7 +51,11 @@ impl<'a> Review<'a> {
         format!(
             "{}: {} {} on {}, {} TP x {} RP, {} network",
             profile.name,
-            if profile.is_arktos() { "Arktos" } else { "Kubernetes" },
+            if profile.is_arktos() {
+                "Arktos"
+            } else {
+                "Kubernetes"
+            },
             profile.version(),
             profile.provider.name(),
             blueprint.tps.len(),
@@ -58,7 +66,10 @@ impl<'a> Review<'a> {
 
     fn counts(&self) -> BTreeMap<Action, usize> {
         let mut counts = BTreeMap::new();
-        self.plan.changes.iter().for_each(|change| *counts.entry(change.action).or_default() += 1);
+        self.plan
+            .changes
+            .iter()
+            .for_each(|change| *counts.entry(change.action).or_default() += 1);
         counts
     }
 
@@ -67,11 +78,18 @@ impl<'a> Review<'a> {
         if counts.keys().all(|action| *action == Action::Keep) {
             return "No changes.".into();
         }
-        let losing =
-            if self.plan.changes.iter().any(|change| change.loses_data()) { " This plan LOSES DATA." } else { "" };
+        let losing = if self.plan.changes.iter().any(|change| change.loses_data()) {
+            " This plan LOSES DATA."
+        } else {
+            ""
+        };
         format!(
             "{}.{losing}",
-            counts.iter().map(|(action, count)| format!("{count} to {}", action.name())).collect::<Vec<_>>().join(", ")
+            counts
+                .iter()
+                .map(|(action, count)| format!("{count} to {}", action.name()))
+                .collect::<Vec<_>>()
+                .join(", ")
         )
     }
 
@@ -79,9 +97,15 @@ impl<'a> Review<'a> {
         let (plan, blueprint) = (self.plan, &self.plan.blueprint);
         let section = |title, heading: &[&str], rows: Vec<Vec<String>>| Section {
             title,
-            rows: [vec![heading.iter().map(|cell| cell.to_string()).collect()], rows].concat(),
+            rows: [
+                vec![heading.iter().map(|cell| cell.to_string()).collect()],
+                rows,
+            ]
+            .concat(),
         };
-        let edits = changes::profile_edits(plan).into_iter().map(|edit| vec![edit.field, edit.from, edit.to]);
+        let edits = changes::profile_edits(plan)
+            .into_iter()
+            .map(|edit| vec![edit.field, edit.from, edit.to]);
         let sections = [
             section("Profile changes", &["FIELD", "FROM", "TO"], edits.collect()),
             section(
@@ -97,24 +121,50 @@ impl<'a> Review<'a> {
             section(
                 "Machines",
                 &["GROUP", "COUNT", "ADDRESS", "TYPE", "DISKS", "IMAGE"],
-                blueprint.groups.iter().map(|group| layout::machines(blueprint, group)).collect(),
+                blueprint
+                    .groups
+                    .iter()
+                    .map(|group| layout::machines(blueprint, group))
+                    .collect(),
             ),
             section(
                 "Totals",
-                &["", "MACHINES", "NODES", "VCPUS", "MEMORY", "DISK", "PUBLIC ADDRESSES"],
+                &[
+                    "",
+                    "MACHINES",
+                    "NODES",
+                    "VCPUS",
+                    "MEMORY",
+                    "DISK",
+                    "PUBLIC ADDRESSES",
+                ],
                 Totals::rows(plan),
             ),
-            section("Open ports", &["FROM", "TO", "PORTS"], self.open_ports().into_iter().map(Vec::from).collect()),
+            section(
+                "Open ports",
+                &["FROM", "TO", "PORTS"],
+                self.open_ports().into_iter().map(Vec::from).collect(),
+            ),
             section("Manifests", &["PARTITIONS", "OBJECTS"], self.manifests()),
-            section("Changes, in dependency order", &["ACTION", "RESOURCE", "DETAIL"], changes::rows(plan)),
+            section(
+                "Changes, in dependency order",
+                &["ACTION", "RESOURCE", "DETAIL"],
+                changes::rows(plan),
+            ),
         ];
-        sections.into_iter().filter(|section| section.rows.len() > 1).map(Section::without_empty_columns).collect()
+        sections
+            .into_iter()
+            .filter(|section| section.rows.len() > 1)
+            .map(Section::without_empty_columns)
+            .collect()
     }
 
     fn open_ports(&self) -> Vec<[String; 3]> {
         let blueprint = &self.plan.blueprint;
-        let public =
-            blueprint.firewall_rules().into_iter().filter(|rule| rule.public && !blueprint.profile.provider.is_local());
+        let public = blueprint
+            .firewall_rules()
+            .into_iter()
+            .filter(|rule| rule.public && !blueprint.profile.provider.is_local());
         let joined = |items: Vec<String>| items.join(", ");
         public
             .map(|rule| {
@@ -132,16 +182,27 @@ impl<'a> Review<'a> {
         let mut lines: Vec<(Vec<&str>, String)> = Vec::new();
         for (partition, own, addons) in &self.objects {
             let mut kinds: BTreeMap<&str, usize> = BTreeMap::new();
-            own.iter().for_each(|object| *kinds.entry(&object.kind).or_default() += 1);
-            let counted = kinds.iter().map(|(kind, count)| format!("{count} {kind}")).collect::<Vec<_>>().join(", ");
-            for text in [counted].into_iter().chain(addons.iter().map(|object| format!("add-on: {object}"))) {
+            own.iter()
+                .for_each(|object| *kinds.entry(&object.kind).or_default() += 1);
+            let counted = kinds
+                .iter()
+                .map(|(kind, count)| format!("{count} {kind}"))
+                .collect::<Vec<_>>()
+                .join(", ");
+            for text in [counted]
+                .into_iter()
+                .chain(addons.iter().map(|object| format!("add-on: {object}")))
+            {
                 match lines.iter_mut().find(|(_, known)| *known == text) {
                     Some((partitions, _)) => partitions.push(partition),
                     None => lines.push((vec![partition], text)),
                 }
             }
         }
-        lines.iter().map(|(partitions, text)| row([&changes::abridged(partitions), text])).collect()
+        lines
+            .iter()
+            .map(|(partitions, text)| row([&changes::abridged(partitions), text]))
+            .collect()
     }
 
     pub fn text(&self) -> String {
@@ -150,39 +211,76 @@ impl<'a> Review<'a> {
             .iter()
             .map(|section| format!("\n{}\n{}", section.title, table("  ", &section.rows)))
             .collect();
-        let warnings: String =
-            self.plan.blueprint.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
-        format!("Plan for {}\n{sections}\n{warnings}{}", self.title(), self.conclusion())
+        let warnings: String = self
+            .plan
+            .blueprint
+            .warnings
+            .iter()
+            .map(|warning| format!("warning: {warning}\n"))
+            .collect();
+        format!(
+            "Plan for {}\n{sections}\n{warnings}{}",
+            self.title(),
+            self.conclusion()
+        )
     }
 
     pub fn markdown(&self) -> String {
-        let mut text = format!("## Plan for {}\n\n**{}**\n", escape(&self.title()), self.conclusion());
-        text.extend(self.plan.blueprint.warnings.iter().map(|warning| format!("\n> Warning: {}\n", escape(warning))));
+        let mut text = format!(
+            "## Plan for {}\n\n**{}**\n",
+            escape(&self.title()),
+            self.conclusion()
+        );
+        text.extend(
+            self.plan
+                .blueprint
+                .warnings
+                .iter()
+                .map(|warning| format!("\n> Warning: {}\n", escape(warning))),
+        );
         for section in self.sections() {
             let line = |cells: &Vec<String>| {
-                format!("| {} |\n", cells.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" | "))
+                format!(
+                    "| {} |\n",
+                    cells
+                        .iter()
+                        .map(|cell| escape(cell))
+                        .collect::<Vec<_>>()
+                        .join(" | ")
+                )
             };
             let mut lines: Vec<String> = section.rows.iter().map(line).collect();
             lines.insert(1, format!("|{}\n", "---|".repeat(section.rows[0].len())));
             text += &format!("\n### {}\n\n{}", section.title, lines.concat());
         }
-        for (title, diagram) in
-            [("Topology", mermaid::topology(&self.plan.blueprint)), ("Dependencies", mermaid::dependencies(self.plan))]
-        {
-            text += &format!("\n<details><summary>{title}</summary>\n\n```mermaid\n{diagram}```\n\n</details>\n");
+        for (title, diagram) in [
+            ("Topology", mermaid::topology(&self.plan.blueprint)),
+            ("Dependencies", mermaid::dependencies(self.plan)),
+        ] {
+            text += &format!(
+                "\n<details><summary>{title}</summary>\n\n```mermaid\n{diagram}```\n\n</details>\n"
+            );
         }
         text
     }
 
     pub fn mermaid(&self) -> String {
-        format!("{}\n{}", mermaid::topology(&self.plan.blueprint), mermaid::dependencies(self.plan))
+        format!(
+            "{}\n{}",
+            mermaid::topology(&self.plan.blueprint),
+            mermaid::dependencies(self.plan)
+        )
     }
 }
 
 impl Section {
     fn without_empty_columns(mut self) -> Self {
         let used: Vec<bool> = (0..self.rows[0].len())
-            .map(|column| self.rows[1..].iter().any(|row| row.get(column).is_some_and(|cell| !cell.is_empty())))
+            .map(|column| {
+                self.rows[1..]
+                    .iter()
+                    .any(|row| row.get(column).is_some_and(|cell| !cell.is_empty()))
+            })
             .collect();
         for row in &mut self.rows {
             let mut used = used.iter();
@@ -200,5 +298,8 @@ fn escape(text: &str) -> String {
         _ if c.is_control() => " ".into(),
         _ => c.to_string(),
     };
-    text.chars().map(escaped).collect::<String>().replace("://", ":&#8203;//")
+    text.chars()
+        .map(escaped)
+        .collect::<String>()
+        .replace("://", ":&#8203;//")
 }

@@ -36,7 +36,11 @@ impl Totals {
         };
         let public_masters = blueprint.profile.provider.has_public_masters();
         Self {
-            machines: blueprint.groups.iter().map(|group| u64::from(group.count)).sum(),
+            machines: blueprint
+                .groups
+                .iter()
+                .map(|group| u64::from(group.count))
+                .sum(),
             nodes: blueprint
                 .groups
                 .iter()
@@ -46,19 +50,34 @@ impl Totals {
             vcpus: sum(&|group| Some(capacity(&group.machine_type)?.vcpus.into())),
             memory_gib: sum(&|group| Some(capacity(&group.machine_type)?.memory_gib)),
             disk_gib: sum(&|group| {
-                public_nodes
-                    .map(|_| f64::from(group.boot_disk.size.0 + group.data_disk.as_ref().map_or(0, |disk| disk.size.0)))
+                public_nodes.map(|_| {
+                    f64::from(
+                        group.boot_disk.size.0
+                            + group.data_disk.as_ref().map_or(0, |disk| disk.size.0),
+                    )
+                })
             }),
-            public_addresses: sum(&|group| Some(f64::from(public_nodes? || public_masters && group.address.is_some()))),
+            public_addresses: sum(&|group| {
+                Some(f64::from(
+                    public_nodes? || public_masters && group.address.is_some(),
+                ))
+            }),
         }
     }
 
     pub fn rows(plan: &Plan) -> Vec<Vec<String>> {
         let line = |label: &str, blueprint| {
             let totals = Self::of(blueprint);
-            let cell =
-                |amount: Option<u64>, unit: &str| amount.map(|amount| format!("{amount}{unit}")).unwrap_or_default();
-            let counts = [label.into(), totals.machines.to_string(), totals.nodes.to_string()];
+            let cell = |amount: Option<u64>, unit: &str| {
+                amount
+                    .map(|amount| format!("{amount}{unit}"))
+                    .unwrap_or_default()
+            };
+            let counts = [
+                label.into(),
+                totals.machines.to_string(),
+                totals.nodes.to_string(),
+            ];
             counts
                 .into_iter()
                 .chain([

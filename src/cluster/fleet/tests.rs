@@ -4,7 +4,9 @@ use async_trait::async_trait;
 use chrono::TimeDelta;
 use object_store::ClientOptions;
 use object_store::aws::AmazonS3Builder;
-use object_store::client::{HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService};
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService,
+};
 use object_store::memory::InMemory;
 
 use super::*;
@@ -14,7 +16,13 @@ const KEY: &str = "reports/node/demo-1";
 /// A store with one report, and a listing from before the machine's last heartbeat.
 async fn reported_since_the_listing() -> (Store, Vec<ObjectMeta>) {
     let store = Store::new(Arc::new(InMemory::new()), "memory", "id");
-    store.put(KEY, format!("stage running\ntime {}", Utc::now().timestamp())).await.unwrap();
+    store
+        .put(
+            KEY,
+            format!("stage running\ntime {}", Utc::now().timestamp()),
+        )
+        .await
+        .unwrap();
     let mut listed = store.list("reports").await.unwrap();
     listed[0].last_modified -= TimeDelta::seconds(35);
     (store, listed)
@@ -31,7 +39,13 @@ async fn a_report_made_between_listing_and_read_shows_no_skew() {
 async fn a_report_removed_between_listing_and_read_is_absent() {
     let (store, listed) = reported_since_the_listing().await;
     store.delete(KEY).await.unwrap();
-    assert!(Reports::default().read(&store, listed).await.unwrap().is_empty());
+    assert!(
+        Reports::default()
+            .read(&store, listed)
+            .await
+            .unwrap()
+            .is_empty()
+    );
 }
 
 /// Answers every request in process, with a clock that stands in the year 2020.

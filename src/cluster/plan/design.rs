@@ -10,10 +10,13 @@ use crate::profile::{Loaded, Problem, Profile};
 pub fn design(loaded: &Loaded, old: Option<&Blueprint>) -> Result<(Blueprint, Addons)> {
     let mut problems = distribution::flag_problems(&loaded.profile);
     problems.extend(old.into_iter().flat_map(|old| fixed_for_life(old, loaded)));
-    let blueprint =
-        Blueprint::new(&loaded.profile, &old.map_or_else(Allocations::default, |old| old.allocations.clone()));
-    let designed =
-        blueprint.and_then(|blueprint| Addons::read(&blueprint, &loaded.folder).map(|addons| (blueprint, addons)));
+    let blueprint = Blueprint::new(
+        &loaded.profile,
+        &old.map_or_else(Allocations::default, |old| old.allocations.clone()),
+    );
+    let designed = blueprint.and_then(|blueprint| {
+        Addons::read(&blueprint, &loaded.folder).map(|addons| (blueprint, addons))
+    });
     loaded.check(match designed {
         Ok(designed) if problems.is_empty() => Ok(designed),
         other => Err([problems, other.err().unwrap_or_default()].concat()),
@@ -26,17 +29,35 @@ fn fixed_for_life(old: &Blueprint, loaded: &Loaded) -> Vec<Problem> {
     let zone = |profile: &Profile| {
         let choice = &profile.provider;
         (
-            choice.gce.clone().map(|gce| (gce.project, gce.zone, gce.network, gce.subnet)),
-            choice.aws.clone().map(|aws| (aws.zone, aws.vpc, aws.subnet)),
+            choice
+                .gce
+                .clone()
+                .map(|gce| (gce.project, gce.zone, gce.network, gce.subnet)),
+            choice
+                .aws
+                .clone()
+                .map(|aws| (aws.zone, aws.vpc, aws.subnet)),
         )
     };
     let fixed = [
         ("name", before.name != after.name),
         ("provider", zone(before) != zone(after)),
-        ("release.distribution", before.release.distribution != after.release.distribution),
-        ("network.provider", before.network.provider != after.network.provider),
-        ("network.serviceSupport", before.service_support() != after.service_support()),
-        ("network.dnsDomain", before.dns_domain() != after.dns_domain()),
+        (
+            "release.distribution",
+            before.release.distribution != after.release.distribution,
+        ),
+        (
+            "network.provider",
+            before.network.provider != after.network.provider,
+        ),
+        (
+            "network.serviceSupport",
+            before.service_support() != after.service_support(),
+        ),
+        (
+            "network.dnsDomain",
+            before.dns_domain() != after.dns_domain(),
+        ),
     ];
     let changed = fixed.into_iter().filter(|(_, differs)| *differs);
     let mut problems: Vec<Problem> = changed
@@ -47,7 +68,10 @@ fn fixed_for_life(old: &Blueprint, loaded: &Loaded) -> Vec<Problem> {
             )
         })
         .collect();
-    if !after.is_arktos() && !before.is_arktos() && (to.0 != from.0 || to.1 < from.1 || to.1 - from.1 > 1) {
+    if !after.is_arktos()
+        && !before.is_arktos()
+        && (to.0 != from.0 || to.1 < from.1 || to.1 - from.1 > 1)
+    {
         problems.push(Problem::new(
             "release.version",
             format!(
@@ -60,7 +84,8 @@ fn fixed_for_life(old: &Blueprint, loaded: &Loaded) -> Vec<Problem> {
         .flat_map(|(kind, ids)| ids.iter().map(move |id| format!("{kind}-{id}")))
         .collect();
     for plane in old.planes.iter().filter(|plane| {
-        planes.contains(&plane.name) && after.master(&plane.name).replicas.unwrap_or(1) as usize != plane.replicas.len()
+        planes.contains(&plane.name)
+            && after.master(&plane.name).replicas.unwrap_or(1) as usize != plane.replicas.len()
     }) {
         let field = if plane.name.starts_with("tp") {
             "tenantPartitions.master.replicas"

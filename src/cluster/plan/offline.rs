@@ -14,12 +14,25 @@ use crate::profile::Loaded;
 use crate::provider::{self, Machine};
 use crate::release::Artifacts;
 
-fn offline_resources(blueprint: &Blueprint, addons: &Addons, options: Options) -> Result<Vec<Resource>> {
-    let artifacts = Artifacts::placeholders(&blueprint.profile, &graph::wanted_artifacts(blueprint)?);
-    let images = blueprint.groups.iter().map(|group| (group.image.clone(), group.image.clone())).collect();
+fn offline_resources(
+    blueprint: &Blueprint,
+    addons: &Addons,
+    options: Options,
+) -> Result<Vec<Resource>> {
+    let artifacts =
+        Artifacts::placeholders(&blueprint.profile, &graph::wanted_artifacts(blueprint)?);
+    let images = blueprint
+        .groups
+        .iter()
+        .map(|group| (group.image.clone(), group.image.clone()))
+        .collect();
     let scripts = provider::scripts(&blueprint.profile, NO_STORE_NAME)?;
-    let bundles =
-        bundle::Inputs { scripts: &scripts, artifacts: &artifacts, public: &PublicAddresses::new(), generation: 1 };
+    let bundles = bundle::Inputs {
+        scripts: &scripts,
+        artifacts: &artifacts,
+        public: &PublicAddresses::new(),
+        generation: 1,
+    };
     let inputs = graph::Inputs {
         cluster_id: NO_CLUSTER_ID,
         images: &images,
@@ -62,7 +75,12 @@ pub fn offline(loaded: &Loaded, against: Option<&Loaded>, options: Options) -> R
         view.machines = old
             .groups
             .iter()
-            .flat_map(|group| group.fixed_names().into_iter().map(|name| machine(&group.name, name)))
+            .flat_map(|group| {
+                group
+                    .fixed_names()
+                    .into_iter()
+                    .map(|name| machine(&group.name, name))
+            })
             .collect();
     }
     let changes = rollout::order(
@@ -70,5 +88,10 @@ pub fn offline(loaded: &Loaded, against: Option<&Loaded>, options: Options) -> R
         &blueprint,
         (!options.machines_only).then_some(&view),
     )?;
-    Ok(Plan { blueprint, addons, changes, old: old.map(|(old, _)| old) })
+    Ok(Plan {
+        blueprint,
+        addons,
+        changes,
+        old: old.map(|(old, _)| old),
+    })
 }

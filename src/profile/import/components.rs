@@ -8,8 +8,16 @@ use crate::profile::problem::shown;
 /// Variable, component and flag.
 const SINGLE_FLAGS: [(&str, &str, &str); 6] = [
     ("ETCD_QUOTA_BACKEND_BYTES", "etcd", "quota-backend-bytes"),
-    ("KUBE_APISERVER_MAX_REQUEST_INFLIGHT", "apiServer", "max-requests-inflight"),
-    ("KUBE_APISERVER_MAX_MUTATING_REQUEST_INFLIGHT", "apiServer", "max-mutating-requests-inflight"),
+    (
+        "KUBE_APISERVER_MAX_REQUEST_INFLIGHT",
+        "apiServer",
+        "max-requests-inflight",
+    ),
+    (
+        "KUBE_APISERVER_MAX_MUTATING_REQUEST_INFLIGHT",
+        "apiServer",
+        "max-mutating-requests-inflight",
+    ),
     ("KUBE_RUNTIME_CONFIG", "apiServer", "runtime-config"),
     ("MAX_PODS_PER_NODE", "kubelet", "max-pods"),
     ("KUBE_PROXY_MODE", "kubeProxy", "proxy-mode"),
@@ -22,7 +30,10 @@ const FLAG_LISTS: [(&str, &str); 12] = [
     ("KUBE_CONTROLLER_EXTRA_ARGS", "controllerManager"),
     ("SCHEDULER_TEST_LOG_LEVEL", "scheduler"),
     ("KUBE_SCHEDULER_EXTRA_ARGS", "scheduler"),
-    ("ARKTOS_NETWORK_CONTROLLER_TEST_LOG_LEVEL", "networkController"),
+    (
+        "ARKTOS_NETWORK_CONTROLLER_TEST_LOG_LEVEL",
+        "networkController",
+    ),
     ("KUBELET_TEST_LOG_LEVEL", "kubelet"),
     ("KUBE_KUBELET_EXTRA_ARGS", "kubelet"),
     ("KUBEPROXY_TEST_LOG_LEVEL", "kubeProxy"),
@@ -33,7 +44,10 @@ const MAX_ENTRIES: usize = 200;
 
 pub fn translate(settings: &mut Settings, draft: &mut Draft) {
     let level = settings.parsed("TEST_CLUSTER_LOG_LEVEL", |text| {
-        let number = text.trim_start_matches('-').strip_prefix('v').map(|rest| rest.trim_start_matches(['=', ' ']));
+        let number = text
+            .trim_start_matches('-')
+            .strip_prefix('v')
+            .map(|rest| rest.trim_start_matches(['=', ' ']));
         number
             .and_then(|number| number.parse::<u32>().ok())
             .ok_or("is not a verbosity flag; write it like --v=2".into())
@@ -41,17 +55,32 @@ pub fn translate(settings: &mut Settings, draft: &mut Draft) {
     if let Some(level) = level {
         draft.set("logLevel", &level);
     } else if settings.cloud == Cloud::Gce {
-        draft.set("logLevel", &Given::fixed(4)).comment("kube-up's default");
+        draft
+            .set("logLevel", &Given::fixed(4))
+            .comment("kube-up's default");
     }
     pairs(settings, draft, "KUBE_FEATURE_GATES", "featureGates");
     let resizes = settings.is("ENABLE_POD_VERTICAL_SCALING", "true");
     if resizes.value {
-        draft.entry("featureGates", "InPlacePodVerticalScaling", &resizes.with("true".into()));
+        draft.entry(
+            "featureGates",
+            "InPlacePodVerticalScaling",
+            &resizes.with("true".into()),
+        );
         // The flag replaces scaleout's own list.
-        let networks =
-            if settings.source("DISABLE_NETWORK_SERVICE_SUPPORT").is_none() { "DeploymentNetwork," } else { "" };
+        let networks = if settings.source("DISABLE_NETWORK_SERVICE_SUPPORT").is_none() {
+            "DeploymentNetwork,"
+        } else {
+            ""
+        };
         let plugins = resizes.with(format!("NodeRestriction,{networks}PodResourceAllocation"));
-        flag(settings, draft, "apiServer", "enable-admission-plugins", &plugins);
+        flag(
+            settings,
+            draft,
+            "apiServer",
+            "enable-admission-plugins",
+            &plugins,
+        );
     }
     for (name, component, key) in SINGLE_FLAGS {
         let given = match key {
@@ -62,11 +91,17 @@ pub fn translate(settings: &mut Settings, draft: &mut Draft) {
                     .map_err(|_| "is not a number; use only digits".into())
             }),
         };
-        given.into_iter().for_each(|given| flag(settings, draft, component, key, &given));
+        given
+            .into_iter()
+            .for_each(|given| flag(settings, draft, component, key, &given));
     }
     for name in ["ENABLE_KCM_LEADER_ELECT", "ENABLE_SCHEDULER_LEADER_ELECT"] {
         if !settings.is(name, "false").value {
-            settings.explain(name, Fate::NotReproduced, "leader election is on only where a master has `replicas`");
+            settings.explain(
+                name,
+                Fate::NotReproduced,
+                "leader election is on only where a master has `replicas`",
+            );
         }
     }
     for (name, component) in FLAG_LISTS {
@@ -76,7 +111,9 @@ pub fn translate(settings: &mut Settings, draft: &mut Draft) {
     }
     let prometheus = settings.is("KUBE_ENABLE_PROMETHEUS_DEBUG", "true");
     if prometheus.source.is_some() {
-        draft.set("monitoring.prometheus", &prometheus).comment("reached only by tunnel");
+        draft
+            .set("monitoring.prometheus", &prometheus)
+            .comment("reached only by tunnel");
     }
 }
 
@@ -88,7 +125,12 @@ pub fn pairs(settings: &mut Settings, draft: &mut Draft, name: &str, map: &str) 
 }
 
 fn add_pairs(settings: &mut Settings, draft: &mut Draft, map: &str, given: &Given) {
-    for pair in given.value.split(',').map(str::trim).filter(|pair| !pair.is_empty()) {
+    for pair in given
+        .value
+        .split(',')
+        .map(str::trim)
+        .filter(|pair| !pair.is_empty())
+    {
         match pair.split_once('=').filter(|(key, _)| is_key(key)) {
             Some((key, value)) => draft.entry(map, key, &given.with(value.into())),
             None => {
@@ -100,11 +142,16 @@ fn add_pairs(settings: &mut Settings, draft: &mut Draft, map: &str, given: &Give
 }
 
 fn is_key(text: &str) -> bool {
-    (1..100).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+    (1..100).contains(&text.len())
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
 }
 
 fn flags(settings: &mut Settings, draft: &mut Draft, name: &str, component: &str) {
-    let Some(given) = settings.text(name) else { return };
+    let Some(given) = settings.text(name) else {
+        return;
+    };
     let Some(flags) = flag_list(&given.value) else {
         // The value is not shown, as it may hold a secret.
         let cause = "is not a list of flags; write it like --v=2 --profiling=false";
@@ -119,11 +166,18 @@ fn flag_list(text: &str) -> Option<Vec<(String, String)>> {
     let mut words = shell_words::split(text).ok()?.into_iter().peekable();
     let mut flags: Vec<(String, String)> = Vec::new();
     while let Some(word) = words.next() {
-        let (key, value) = match word.strip_prefix('-')?.trim_start_matches('-').split_once('=') {
+        let (key, value) = match word
+            .strip_prefix('-')?
+            .trim_start_matches('-')
+            .split_once('=')
+        {
             Some((key, value)) => (key, value.to_string()),
-            None => {
-                (word.trim_start_matches('-'), words.next_if(|next| !next.starts_with('-')).unwrap_or("true".into()))
-            }
+            None => (
+                word.trim_start_matches('-'),
+                words
+                    .next_if(|next| !next.starts_with('-'))
+                    .unwrap_or("true".into()),
+            ),
         };
         if !is_key(key) || flags.len() == MAX_ENTRIES {
             return None;
@@ -134,9 +188,16 @@ fn flag_list(text: &str) -> Option<Vec<(String, String)>> {
 }
 
 fn flag(settings: &mut Settings, draft: &mut Draft, component: &str, key: &str, given: &Given) {
-    let is_secret = ["token", "secret", "password", "key"].iter().any(|word| key.ends_with(word));
+    let is_secret = ["token", "secret", "password", "key"]
+        .iter()
+        .any(|word| key.ends_with(word));
     let reason = if key == "feature-gates" {
-        return add_pairs(settings, draft, &format!("components.{component}.featureGates"), given);
+        return add_pairs(
+            settings,
+            draft,
+            &format!("components.{component}.featureGates"),
+            given,
+        );
     } else if given.value.starts_with('/') {
         "names a path on kube-up's machines"
     } else if is_secret || given.value.contains("://") && given.value.contains('@') {

@@ -17,11 +17,17 @@ pub struct Given<T = String> {
 
 impl<T> Given<T> {
     pub fn fixed(value: T) -> Self {
-        Self { value, source: None }
+        Self {
+            value,
+            source: None,
+        }
     }
 
     pub fn with<U>(&self, value: U) -> Given<U> {
-        Given { value, source: self.source.clone() }
+        Given {
+            value,
+            source: self.source.clone(),
+        }
     }
 }
 
@@ -37,7 +43,8 @@ pub struct Settings {
 
 /// start-kubemark.sh makes new masters, but its hollow nodes run on the nodes that kube-up.sh made.
 fn stays_with_kube_up(name: &str) -> bool {
-    matches!(name, "NUM_NODES" | "PREEMPTIBLE_NODE" | "KUBE_CREATE_NODES") || name.starts_with("NODE_")
+    matches!(name, "NUM_NODES" | "PREEMPTIBLE_NODE" | "KUBE_CREATE_NODES")
+        || name.starts_with("NODE_")
 }
 
 impl Settings {
@@ -49,18 +56,36 @@ impl Settings {
             }
         }
         let (runs_kubemark, notes) = (reading.kubemark.is_some(), reading.notes.clone());
-        Self { variables, cloud: Cloud::Gce, runs_kubemark, verdicts: BTreeMap::new(), notes, refusals: Vec::new() }
+        Self {
+            variables,
+            cloud: Cloud::Gce,
+            runs_kubemark,
+            verdicts: BTreeMap::new(),
+            notes,
+            refusals: Vec::new(),
+        }
     }
 
     /// The variable that kube-up would take this setting from, if any.
     pub fn source(&mut self, name: &str) -> Option<String> {
-        if variables::find(name).and_then(|row| row.cloud).is_some_and(|cloud| cloud != self.cloud) {
+        if variables::find(name)
+            .and_then(|row| row.cloud)
+            .is_some_and(|cloud| cloud != self.cloud)
+        {
             return None;
         }
-        let is_set = |name: &str| self.variables.get(name).is_some_and(|setting| setting.value.as_deref() != Ok(""));
+        let is_set = |name: &str| {
+            self.variables
+                .get(name)
+                .is_some_and(|setting| setting.value.as_deref() != Ok(""))
+        };
         let prefixed = format!("KUBEMARK_{name}");
         if self.runs_kubemark && !stays_with_kube_up(name) && is_set(&prefixed) {
-            self.explain(name, Fate::NotReproduced, format!("one cluster takes the place of two, and {prefixed} wins"));
+            self.explain(
+                name,
+                Fate::NotReproduced,
+                format!("one cluster takes the place of two, and {prefixed} wins"),
+            );
             return Some(prefixed);
         }
         is_set(name).then(|| name.into())
@@ -70,23 +95,41 @@ impl Settings {
     pub fn text(&mut self, name: &str) -> Option<Given> {
         let source = self.source(name)?;
         match self.variables.get(&source)?.value.clone() {
-            Ok(value) => Some(Given { value, source: Some(source) }),
+            Ok(value) => Some(Given {
+                value,
+                source: Some(source),
+            }),
             Err(unknown) => {
-                self.refuse(&source, format!("depends on {unknown}; write the value out, or use --from-env"));
+                self.refuse(
+                    &source,
+                    format!("depends on {unknown}; write the value out, or use --from-env"),
+                );
                 None
             }
         }
     }
 
     pub fn text_or(&mut self, name: &str, default: &str) -> Given {
-        self.text(name).unwrap_or_else(|| Given::fixed(default.into()))
+        self.text(name)
+            .unwrap_or_else(|| Given::fixed(default.into()))
     }
 
-    pub fn parsed<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<Given<T>> {
+    pub fn parsed<T>(
+        &mut self,
+        name: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Option<Given<T>> {
         let given = self.text(name)?;
-        let refuse =
-            |why| self.refuse(given.source.as_deref().unwrap_or(name), format!("{} {why}", shown(&given.value)));
-        parse(given.value.trim()).map(|value| given.with(value)).map_err(refuse).ok()
+        let refuse = |why| {
+            self.refuse(
+                given.source.as_deref().unwrap_or(name),
+                format!("{} {why}", shown(&given.value)),
+            )
+        };
+        parse(given.value.trim())
+            .map(|value| given.with(value))
+            .map_err(refuse)
+            .ok()
     }
 
     pub fn number(&mut self, name: &str) -> Option<Given<u32>> {
@@ -100,15 +143,23 @@ impl Settings {
 
     /// Whether the variable is exactly `word`, which is how kube-up tests its switches.
     pub fn is(&mut self, name: &str, word: &str) -> Given<bool> {
-        let Some(given) = self.text(name) else { return Given::fixed(false) };
+        let Some(given) = self.text(name) else {
+            return Given::fixed(false);
+        };
         if !matches!(given.value.as_str(), "true" | "false") {
-            self.notes.push(format!("{name} is {}, which kube-up does not take for `{word}`", shown(&given.value)));
+            self.notes.push(format!(
+                "{name} is {}, which kube-up does not take for `{word}`",
+                shown(&given.value)
+            ));
         }
         given.with(given.value == word)
     }
 
     pub fn explain(&mut self, name: &str, fate: Fate, detail: impl Display) {
-        let (verdicts, verdict) = (self.verdicts.entry(name.into()).or_default(), (fate, detail.to_string()));
+        let (verdicts, verdict) = (
+            self.verdicts.entry(name.into()).or_default(),
+            (fate, detail.to_string()),
+        );
         if !verdicts.contains(&verdict) {
             verdicts.push(verdict);
         }
@@ -121,7 +172,11 @@ impl Settings {
     }
 
     pub fn refuse(&mut self, name: &str, cause: impl Display) {
-        let refusal = Refusal::new(self.variables.get(name).map_or(0, |setting| setting.line), name, cause);
+        let refusal = Refusal::new(
+            self.variables.get(name).map_or(0, |setting| setting.line),
+            name,
+            cause,
+        );
         if !self.refusals.contains(&refusal) {
             self.refusals.push(refusal);
         }

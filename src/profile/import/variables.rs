@@ -45,8 +45,14 @@ impl Cloud {
 }
 
 pub fn find(name: &str) -> Option<&'static Row> {
-    let fits = |known: &str| known.strip_suffix('*').map_or(known == name, |start| name.starts_with(start));
-    TABLE.iter().find(|row| row.names.split_whitespace().any(fits))
+    let fits = |known: &str| {
+        known
+            .strip_suffix('*')
+            .map_or(known == name, |start| name.starts_with(start))
+    };
+    TABLE
+        .iter()
+        .find(|row| row.names.split_whitespace().any(fits))
 }
 
 /// The known name that a slip of the finger would turn into this one.
@@ -54,16 +60,28 @@ pub fn nearest(name: &str) -> Option<&'static str> {
     let name = name.get(..name.len().min(80))?.to_ascii_uppercase();
     let known = TABLE.iter().flat_map(|row| row.names.split_whitespace());
     let close = known.filter(|known| known.len().abs_diff(name.len()) <= 2);
-    let (distance, known) = close.map(|known| (strsim::osa_distance(&name, known), known)).min()?;
+    let (distance, known) = close
+        .map(|known| (strsim::osa_distance(&name, known), known))
+        .min()?;
     (distance <= 2.min(known.len() / 5)).then_some(known)
 }
 
 const fn both(fate: Fate, names: &'static str, detail: &'static str) -> Row {
-    Row { names, cloud: None, fate, detail }
+    Row {
+        names,
+        cloud: None,
+        fate,
+        detail,
+    }
 }
 
 const fn only(cloud: Cloud, fate: Fate, names: &'static str, detail: &'static str) -> Row {
-    Row { names, cloud: Some(cloud), fate, detail }
+    Row {
+        names,
+        cloud: Some(cloud),
+        fate,
+        detail,
+    }
 }
 
 #[rustfmt::skip]
@@ -161,4 +179,5 @@ pub const TABLE: &[Row] = &[
     only(Aws, NotReproduced, "PRESET_* IS_PRESET_INSTANCES_DRY_RUN", "scaleout creates its own machines"),
 ];
 
-const IMAGES: &str = "machines run Debian 12, or Ubuntu for Mizar; `image` chooses another with apt";
+const IMAGES: &str =
+    "machines run Debian 12, or Ubuntu for Mizar; `image` chooses another with apt";

@@ -26,48 +26,83 @@ struct Look {
 /// The latest attempts to launch or terminate, newest first.
 async fn read(cloud: &Cloud, group: &str) -> Result<Node> {
     let params = json!({"AutoScalingGroupName": group, "MaxRecords": 20});
-    let log = cloud.api.call(Service::AutoScaling, "DescribeScalingActivities", params, &["ValidationError"]).await?;
+    let log = cloud
+        .api
+        .call(
+            Service::AutoScaling,
+            "DescribeScalingActivities",
+            params,
+            &["ValidationError"],
+        )
+        .await?;
     Ok(log.unwrap_or_default())
 }
 
 pub async fn latest_id(cloud: &Cloud, group: &str) -> Result<String> {
-    Ok(read(cloud, group).await?.text("Activities/member/ActivityId").into())
+    Ok(read(cloud, group)
+        .await?
+        .text("Activities/member/ActivityId")
+        .into())
 }
 
 /// Activities up to `last_earlier` belong to earlier runs.
-pub async fn await_size(cloud: &Cloud, group: &str, wanted: usize, last_earlier: &str) -> Result<()> {
+pub async fn await_size(
+    cloud: &Cloud,
+    group: &str,
+    wanted: usize,
+    last_earlier: &str,
+) -> Result<()> {
     let began = Instant::now();
-    let look = Mutex::new(Look { next_at: Duration::from_millis(250), failure: None });
-    poll(&format!("{wanted} machines to run"), cloud.patience(), || async {
-        let instances = machines::instances(cloud).await?;
-        let states: Vec<&str> = machines::members(&instances, group).map(machines::state).collect();
-        let count = |state: &str| states.iter().filter(|each| **each == state).count();
-        if count("running") >= wanted {
-            return Ok((states.len() == wanted).then_some(()));
-        }
-        let (launched, elapsed) = (count("running") + count("pending"), began.elapsed());
-        if launched >= wanted && launched == states.len() && elapsed < USUAL_LAUNCH {
-            return Ok(None);
-        }
-        let mut look = look.lock().await;
-        if elapsed >= look.next_at {
-            look.next_at = elapsed + elapsed.min(Duration::from_secs(10));
-            look.failure = launch_failure(&read(cloud, group).await?, last_earlier).map(Into::into);
-        }
-        let Some(reason) = &look.failure else { return Ok(None) };
-        let may_await_iam = elapsed < cloud.timeout.unwrap_or(IAM_DELAY);
-        if is_early(reason) || (reason.starts_with("Authentication Failure") && may_await_iam) {
-            return Err(Error::passing(reason));
-        }
-        Err(Error::failed(format!("it has {launched} of {wanted} machines: {reason}"))
-            .hint(encryption::remedy(reason).unwrap_or("remove the cause, then run `scaleout up` again")))
-    })
+    let look = Mutex::new(Look {
+        next_at: Duration::from_millis(250),
+        failure: None,
+    });
+    poll(
+        &format!("{wanted} machines to run"),
+        cloud.patience(),
+        || async {
+            let instances = machines::instances(cloud).await?;
+            let states: Vec<&str> = machines::members(&instances, group)
+                .map(machines::state)
+                .collect();
+            let count = |state: &str| states.iter().filter(|each| **each == state).count();
+            if count("running") >= wanted {
+                return Ok((states.len() == wanted).then_some(()));
+            }
+            let (launched, elapsed) = (count("running") + count("pending"), began.elapsed());
+            if launched >= wanted && launched == states.len() && elapsed < USUAL_LAUNCH {
+                return Ok(None);
+            }
+            let mut look = look.lock().await;
+            if elapsed >= look.next_at {
+                look.next_at = elapsed + elapsed.min(Duration::from_secs(10));
+                look.failure =
+                    launch_failure(&read(cloud, group).await?, last_earlier).map(Into::into);
+            }
+            let Some(reason) = &look.failure else {
+                return Ok(None);
+            };
+            let may_await_iam = elapsed < cloud.timeout.unwrap_or(IAM_DELAY);
+            if is_early(reason) || (reason.starts_with("Authentication Failure") && may_await_iam) {
+                return Err(Error::passing(reason));
+            }
+            Err(
+                Error::failed(format!("it has {launched} of {wanted} machines: {reason}")).hint(
+                    encryption::remedy(reason)
+                        .unwrap_or("remove the cause, then run `scaleout up` again"),
+                ),
+            )
+        },
+    )
     .await
 }
 
 /// Why a launch failed, unless one has succeeded since. A machine that ends while it starts counts as `Cancelled`.
 fn launch_failure<'a>(log: &'a Node, last_earlier: &str) -> Option<&'a str> {
-    let recent = log.items("Activities").iter().take_while(|each| each.text("ActivityId") != last_earlier);
+    let recent = log
+        .items("Activities")
+        .iter()
+        .take_while(|each| each.text("ActivityId") != last_earlier);
     for launch in recent.filter(|each| !each.text("Description").starts_with("Terminating")) {
         match launch.text("StatusCode") {
             "Successful" => return None,
@@ -87,9 +122,15 @@ mod tests {
         for (newest_first, expected) in [
             ("Launching:Failed Launching:Successful", Some("0")),
             ("Launching:Successful Launching:Failed", None),
-            ("Launching:PreInService Terminating:Successful Launching:Cancelled", Some("2")),
+            (
+                "Launching:PreInService Terminating:Successful Launching:Cancelled",
+                Some("2"),
+            ),
             ("Terminating:Failed", None),
-            ("Launching:InProgress Launching:InProgress Launching:InProgress Launching:Failed", None),
+            (
+                "Launching:InProgress Launching:InProgress Launching:InProgress Launching:Failed",
+                None,
+            ),
         ] {
             let mut members = String::new();
             for (id, activity) in newest_first.split(' ').enumerate() {

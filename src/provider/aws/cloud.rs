@@ -84,12 +84,19 @@ impl Cloud {
 
     pub async fn account(&self) -> Result<&str> {
         let ask = || async {
-            let identity = self.api.call(Service::Sts, "GetCallerIdentity", json!({}), &[]).await?.unwrap_or_default();
+            let identity = self
+                .api
+                .call(Service::Sts, "GetCallerIdentity", json!({}), &[])
+                .await?
+                .unwrap_or_default();
             match identity.text("Account") {
-                account if account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit()) => {
+                account
+                    if account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit()) =>
+                {
                     Ok(account.to_owned())
                 }
-                _ => Err(Error::failed("GetCallerIdentity named no AWS account").hint("check AWS_ENDPOINT_URL")),
+                _ => Err(Error::failed("GetCallerIdentity named no AWS account")
+                    .hint("check AWS_ENDPOINT_URL")),
             }
         };
         self.account.get_or_try_init(ask).await.map(String::as_str)
@@ -101,8 +108,10 @@ impl Cloud {
 
     /// Of twins, the first is the one that stays.
     pub fn learn(&self, found: &[Live]) {
-        let ours =
-            found.iter().rev().filter_map(|live| Some(((live.owner.clone()?, live.id.clone()), id_of(live).into())));
+        let ours = found
+            .iter()
+            .rev()
+            .filter_map(|live| Some(((live.owner.clone()?, live.id.clone()), id_of(live).into())));
         self.known().ids = ours.collect();
     }
 
@@ -114,63 +123,114 @@ impl Cloud {
     }
 
     pub fn forget(&self, live: &Live) {
-        self.known().ids.retain(|(_, id), aws_id| (id.as_str(), aws_id.as_str()) != (live.id.as_str(), id_of(live)));
+        self.known().ids.retain(|(_, id), aws_id| {
+            (id.as_str(), aws_id.as_str()) != (live.id.as_str(), id_of(live))
+        });
     }
 
     /// AWS's ID for what a field of `resource` names: a resource of the cluster, or an ID from the profile.
     pub fn target(&self, resource: &Resource, field: &str) -> Result<String> {
         let named = resource.value(field);
-        if named.contains('/') { self.id(resource, named) } else { Ok(named.into()) }
+        if named.contains('/') {
+            self.id(resource, named)
+        } else {
+            Ok(named.into())
+        }
     }
 
     /// AWS's ID for the resource `id` of the same cluster as `resource`.
     pub fn id(&self, resource: &Resource, id: &str) -> Result<String> {
-        let found = self.known().ids.get(&(tags::owner(resource).into(), id.into())).cloned();
-        found.ok_or_else(|| Error::failed(format!("{id} is missing")).hint("run `scaleout up` again"))
+        let found = self
+            .known()
+            .ids
+            .get(&(tags::owner(resource).into(), id.into()))
+            .cloned();
+        found.ok_or_else(|| {
+            Error::failed(format!("{id} is missing")).hint("run `scaleout up` again")
+        })
     }
 
     /// The entries of an EC2 listing that bear the cluster's name.
     pub async fn marked(&self, listing: &Listing) -> Result<Arc<Vec<Node>>> {
-        self.api.list(listing, filters(&[(&format!("tag:{NAME_MARK}"), &self.cluster)])).await
+        self.api
+            .list(
+                listing,
+                filters(&[(&format!("tag:{NAME_MARK}"), &self.cluster)]),
+            )
+            .await
     }
 
     /// The common part of an EC2 resource that its `Name` tag names.
     pub fn found(&self, kind: &str, node: &Node, id_at: &str) -> Live {
         let id = node.text(id_at);
-        tags::found(&self.cluster, kind, node.tag("Name").unwrap_or(id), id, node)
+        tags::found(
+            &self.cluster,
+            kind,
+            node.tag("Name").unwrap_or(id),
+            id,
+            node,
+        )
     }
 
     /// Creates and marks a resource exactly once, however often this is called and whichever replies
     /// are lost. Returns its ID.
-    pub async fn create_once(&self, resource: &Resource, creation: &Creation, params: Value) -> Result<String> {
+    pub async fn create_once(
+        &self,
+        resource: &Resource,
+        creation: &Creation,
+        params: Value,
+    ) -> Result<String> {
         if let Ok(id) = self.id(resource, &resource.id) {
             return Ok(id);
         }
-        let marks = tags::specification(creation.resource_type, &tags::wanted(&self.cluster, resource));
+        let marks = tags::specification(
+            creation.resource_type,
+            &tags::wanted(&self.cluster, resource),
+        );
         let params = merged(json!({"TagSpecification": [marks]}), params);
-        let token = creation.takes_token.then(|| sha256(format!("{} {params}", self.run)));
+        let token = creation
+            .takes_token
+            .then(|| sha256(format!("{} {params}", self.run)));
         let params = merged(params, json!({"ClientToken": token}));
         let id = retry(|| async {
-            match self.api.attempt(Service::Ec2, creation.action, &params).await {
-                Ok(reply) if !reply.text(creation.id_at).is_empty() => Ok(reply.text(creation.id_at).to_owned()),
+            match self
+                .api
+                .attempt(Service::Ec2, creation.action, &params)
+                .await
+            {
+                Ok(reply) if !reply.text(creation.id_at).is_empty() => {
+                    Ok(reply.text(creation.id_at).to_owned())
+                }
                 Ok(_) => Err(Error::failed(format!("{} returned no ID", creation.action))),
-                Err(failure) if (failure.in_doubt && !creation.takes_token) || failure.is(CONFLICTS) => {
+                Err(failure)
+                    if (failure.in_doubt && !creation.takes_token) || failure.is(CONFLICTS) =>
+                {
                     self.search(resource).await?.ok_or(failure.error)
                 }
                 Err(failure) => Err(failure.error),
             }
         })
         .await?;
-        self.known().ids.insert((tags::owner(resource).into(), resource.id.clone()), id.clone());
+        self.known().ids.insert(
+            (tags::owner(resource).into(), resource.id.clone()),
+            id.clone(),
+        );
         Ok(id)
     }
 
     async fn search(&self, resource: &Resource) -> Result<Option<String>> {
         let kind: &dyn Kind = kinds::named(&resource.kind)?;
-        let is_it = |live: &&Live| live.id == resource.id && live.owner.as_deref() == Some(tags::owner(resource));
+        let is_it = |live: &&Live| {
+            live.id == resource.id && live.owner.as_deref() == Some(tags::owner(resource))
+        };
         let began = std::time::Instant::now();
         poll(&resource.id, self.patience(), || async {
-            let id = kind.list(self).await?.iter().find(is_it).map(|live| id_of(live).to_owned());
+            let id = kind
+                .list(self)
+                .await?
+                .iter()
+                .find(is_it)
+                .map(|live| id_of(live).to_owned());
             Ok((id.is_some() || began.elapsed() >= SEARCH).then_some(id))
         })
         .await
@@ -180,7 +240,12 @@ impl Cloud {
     pub async fn await_removal(&self, live: &Live) -> Result<()> {
         let kind = kinds::named(&live.kind)?;
         poll(&format!("{} to go", live.id), self.patience(), || async {
-            Ok(kind.list(self).await?.iter().all(|other| id_of(other) != id_of(live)).then_some(()))
+            Ok(kind
+                .list(self)
+                .await?
+                .iter()
+                .all(|other| id_of(other) != id_of(live))
+                .then_some(()))
         })
         .await?;
         self.forget(live);
@@ -189,12 +254,16 @@ impl Cloud {
 
     /// Gives these EC2 resources the labels of `resource`, in place of those of `live`.
     pub async fn relabel(&self, ids: &[&str], resource: &Resource, live: &Live) -> Result<()> {
-        let Some((labels, stale)) = tags::relabelling(resource, live) else { return Ok(()) };
+        let Some((labels, stale)) = tags::relabelling(resource, live) else {
+            return Ok(());
+        };
         let stale: Vec<Value> = stale.iter().map(|key| json!({"Key": key})).collect();
         for (action, tags) in [("CreateTags", tags::list(&labels)), ("DeleteTags", stale)] {
             // Without any tag, DeleteTags would remove them all.
             for ids in ids.chunks(500).filter(|_| !tags.is_empty()) {
-                self.api.ec2(action, json!({"ResourceId": ids, "Tag": tags}), &[]).await?;
+                self.api
+                    .ec2(action, json!({"ResourceId": ids, "Tag": tags}), &[])
+                    .await?;
             }
         }
         Ok(())
@@ -228,11 +297,13 @@ impl Details for Live {
     }
 
     fn needs<'a>(mut self, ids: impl IntoIterator<Item = &'a str>) -> Self {
-        self.depends_on.extend(ids.into_iter().filter(|id| !id.is_empty()).map(Into::into));
+        self.depends_on
+            .extend(ids.into_iter().filter(|id| !id.is_empty()).map(Into::into));
         self
     }
 
     fn link(self, field: &str, id: &str) -> Self {
-        self.field(field, if id.is_empty() { "none" } else { id }).needs([id])
+        self.field(field, if id.is_empty() { "none" } else { id })
+            .needs([id])
     }
 }

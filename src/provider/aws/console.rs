@@ -10,8 +10,16 @@ use crate::error::{Context, Result};
 
 /// Up to 64 KB.
 pub async fn read(cloud: &Cloud, instance: &str) -> Result<String> {
-    let ask = |params, accepted| cloud.api.call(Service::Ec2, "GetConsoleOutput", params, accepted);
-    let mut reply = ask(json!({"InstanceId": instance, "Latest": true}), &["UnsupportedOperation"]).await?;
+    let ask = |params, accepted| {
+        cloud
+            .api
+            .call(Service::Ec2, "GetConsoleOutput", params, accepted)
+    };
+    let mut reply = ask(
+        json!({"InstanceId": instance, "Latest": true}),
+        &["UnsupportedOperation"],
+    )
+    .await?;
     if reply.is_none() {
         // Types from before Nitro have only what was saved shortly after the start.
         reply = ask(json!({"InstanceId": instance}), &[]).await?;
@@ -21,7 +29,9 @@ pub async fn read(cloud: &Cloud, instance: &str) -> Result<String> {
 
 fn decode(output: &str) -> Result<String> {
     let encoded: String = output.split_whitespace().collect();
-    let bytes = STANDARD.decode(encoded).context("GetConsoleOutput: the reply is unreadable")?;
+    let bytes = STANDARD
+        .decode(encoded)
+        .context("GetConsoleOutput: the reply is unreadable")?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 

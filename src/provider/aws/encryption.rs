@@ -25,7 +25,12 @@ pub async fn warning(cloud: &Cloud, changes: &[Change]) -> Option<String> {
     if !changes.iter().any(may_make_volumes) {
         return None;
     }
-    let reply = cloud.api.attempt(Service::Ec2, "GetEbsDefaultKmsKeyId", &json!({})).await.ok()?;
+    let reply = cloud
+        .api
+        .attempt(Service::Ec2, "GetEbsDefaultKmsKeyId", &json!({}))
+        .await
+        .ok()?;
     let key = reply.text("kmsKeyId");
-    (!key.is_empty() && !key.ends_with(AWS_OWN_KEY)).then(|| format!("volumes will be encrypted with {key}; {REMEDY}"))
+    (!key.is_empty() && !key.ends_with(AWS_OWN_KEY))
+        .then(|| format!("volumes will be encrypted with {key}; {REMEDY}"))
 }

@@ -18,7 +18,11 @@ pub fn user_data(script: &str) -> String {
     STANDARD.encode(script)
 }
 
-pub async fn settings(cloud: &Cloud, resource: &Resource, data_volume: Option<&str>) -> Result<Value> {
+pub async fn settings(
+    cloud: &Cloud,
+    resource: &Resource,
+    data_volume: Option<&str>,
+) -> Result<Value> {
     let image = images::describe(cloud, resource.value("image")).await?;
     let (size, kind) = boot_disk(resource);
     let script = resource.spec["script"].as_str().unwrap_or_default();
@@ -39,7 +43,10 @@ pub async fn settings(cloud: &Cloud, resource: &Resource, data_volume: Option<&s
 
 /// Size and type, from a field such as `50GB gp3`.
 pub fn boot_disk(resource: &Resource) -> (u64, &str) {
-    let (size, kind) = resource.value("bootDisk").split_once(' ').unwrap_or_default();
+    let (size, kind) = resource
+        .value("bootDisk")
+        .split_once(' ')
+        .unwrap_or_default();
     (gigabytes(size), kind)
 }
 

@@ -23,15 +23,20 @@ pub struct Instances(pub Arc<Vec<Node>>);
 
 impl Instances {
     pub fn iter(&self) -> impl Iterator<Item = &Node> {
-        self.all().filter(|instance| state(instance) != "terminated")
+        self.all()
+            .filter(|instance| state(instance) != "terminated")
     }
 
     fn all(&self) -> impl Iterator<Item = &Node> {
-        self.0.iter().flat_map(|reservation| reservation.items("instancesSet"))
+        self.0
+            .iter()
+            .flat_map(|reservation| reservation.items("instancesSet"))
     }
 
     fn by_id(&self) -> HashMap<&str, &Node> {
-        self.all().map(|instance| (instance.text("instanceId"), instance)).collect()
+        self.all()
+            .map(|instance| (instance.text("instanceId"), instance))
+            .collect()
     }
 }
 
@@ -56,15 +61,22 @@ pub fn group_of(instance: &Node) -> Option<&str> {
 }
 
 pub fn members<'a>(instances: &'a Instances, group: &'a str) -> impl Iterator<Item = &'a Node> {
-    instances.iter().filter(move |instance| group_of(instance) == Some(group))
+    instances
+        .iter()
+        .filter(move |instance| group_of(instance) == Some(group))
 }
 
 pub async fn list(cloud: &Cloud, cluster_id: &str) -> Result<Vec<Machine>> {
     let machine = |instance: &Node| {
-        let (id, own_name) = (instance.text("instanceId"), instance.tag("Name").unwrap_or_default());
+        let (id, own_name) = (
+            instance.text("instanceId"),
+            instance.tag("Name").unwrap_or_default(),
+        );
         let pool = instance.tag(PART_OF);
         Machine {
-            name: pool.map_or(own_name.into(), |pool| format!("{pool}-{}", id.trim_start_matches("i-"))),
+            name: pool.map_or(own_name.into(), |pool| {
+                format!("{pool}-{}", id.trim_start_matches("i-"))
+            }),
             group: pool.unwrap_or(own_name).into(),
             address: instance.text("privateIpAddress").parse().ok(),
             public_address: instance.text("ipAddress").parse().ok(),
@@ -72,41 +84,72 @@ pub async fn list(cloud: &Cloud, cluster_id: &str) -> Result<Vec<Machine>> {
             handle: id.into(),
         }
     };
-    let is_ours =
-        |instance: &&Node| owner_of(&cloud.cluster, instance).as_deref() == Some(cluster_id) && !is_ending(instance);
-    let mut machines: Vec<Machine> = instances(cloud).await?.iter().filter(is_ours).map(machine).collect();
+    let is_ours = |instance: &&Node| {
+        owner_of(&cloud.cluster, instance).as_deref() == Some(cluster_id) && !is_ending(instance)
+    };
+    let mut machines: Vec<Machine> = instances(cloud)
+        .await?
+        .iter()
+        .filter(is_ours)
+        .map(machine)
+        .collect();
     machines.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(machines)
 }
 
 pub async fn await_state(cloud: &Cloud, ids: &[&str], wanted: &str) -> Result<()> {
-    poll(&format!("machines to be {wanted}"), cloud.patience(), || async {
-        let instances = instances(cloud).await?;
-        let found = instances.by_id();
-        let mut arrived = 0;
-        for (id, instance) in ids.iter().filter_map(|id| Some((id, found.get(id)?))) {
-            if is_ending(instance) {
-                let reason = instance.text("stateReason/message");
-                let hint = encryption::remedy(reason).map(Into::into);
-                return Err(Error { hint, ..Error::failed(format!("{id} was terminated: {reason}")) });
+    poll(
+        &format!("machines to be {wanted}"),
+        cloud.patience(),
+        || async {
+            let instances = instances(cloud).await?;
+            let found = instances.by_id();
+            let mut arrived = 0;
+            for (id, instance) in ids.iter().filter_map(|id| Some((id, found.get(id)?))) {
+                if is_ending(instance) {
+                    let reason = instance.text("stateReason/message");
+                    let hint = encryption::remedy(reason).map(Into::into);
+                    return Err(Error {
+                        hint,
+                        ..Error::failed(format!("{id} was terminated: {reason}"))
+                    });
+                }
+                arrived += usize::from(state(instance) == wanted);
             }
-            arrived += usize::from(state(instance) == wanted);
-        }
-        Ok((arrived == ids.len()).then_some(()))
-    })
+            Ok((arrived == ids.len()).then_some(()))
+        },
+    )
     .await
 }
 
 /// An instance that is still on its way to the other state is refused for now, and so tried again.
 pub async fn power(cloud: &Cloud, ids: &[&str], running: bool) -> Result<()> {
-    let (action, wanted) = if running { ("StartInstances", "running") } else { ("StopInstances", "stopped") };
-    try_join_all(ids.chunks(IDS_PER_CALL).map(|ids| cloud.api.ec2(action, json!({"InstanceId": ids}), &[]))).await?;
+    let (action, wanted) = if running {
+        ("StartInstances", "running")
+    } else {
+        ("StopInstances", "stopped")
+    };
+    try_join_all(
+        ids.chunks(IDS_PER_CALL)
+            .map(|ids| cloud.api.ec2(action, json!({"InstanceId": ids}), &[])),
+    )
+    .await?;
     await_state(cloud, ids, wanted).await
 }
 
 async fn set_healing(cloud: &Cloud, name: &str, heals: bool) -> Result<()> {
-    let action = if heals { "ResumeProcesses" } else { "SuspendProcesses" };
-    group::call(cloud, action, json!({"AutoScalingGroupName": name, "ScalingProcesses": HEALING}), &[]).await
+    let action = if heals {
+        "ResumeProcesses"
+    } else {
+        "SuspendProcesses"
+    };
+    group::call(
+        cloud,
+        action,
+        json!({"AutoScalingGroupName": name, "ScalingProcesses": HEALING}),
+        &[],
+    )
+    .await
 }
 
 fn is_off(instance: &Node) -> bool {
@@ -115,8 +158,10 @@ fn is_off(instance: &Node) -> bool {
 
 pub async fn start_group(cloud: &Cloud, name: &str) -> Result<()> {
     let instances = instances(cloud).await?;
-    let off: Vec<&str> =
-        members(&instances, name).filter(|each| is_off(each)).map(|each| each.text("instanceId")).collect();
+    let off: Vec<&str> = members(&instances, name)
+        .filter(|each| is_off(each))
+        .map(|each| each.text("instanceId"))
+        .collect();
     power(cloud, &off, true).await?;
     set_healing(cloud, name, true).await
 }
@@ -124,20 +169,39 @@ pub async fn start_group(cloud: &Cloud, name: &str) -> Result<()> {
 pub async fn set_running(cloud: &Cloud, machines: &[Machine], running: bool) -> Result<()> {
     let before = instances(cloud).await?;
     let found = before.by_id();
-    let chosen = || machines.iter().filter_map(|machine| Some((machine, *found.get(machine.handle.as_str())?)));
+    let chosen = || {
+        machines
+            .iter()
+            .filter_map(|machine| Some((machine, *found.get(machine.handle.as_str())?)))
+    };
     if let Some((machine, _)) = chosen().find(|(_, instance)| !running && is_spot(instance)) {
-        return Err(Error::failed(format!("{} is a spot instance of a group, which AWS cannot stop", machine.name))
-            .hint("set the pool's count to 0 and run `scaleout up`, or stop other machines by name"));
+        return Err(Error::failed(format!(
+            "{} is a spot instance of a group, which AWS cannot stop",
+            machine.name
+        ))
+        .hint("set the pool's count to 0 and run `scaleout up`, or stop other machines by name"));
     }
-    let groups: BTreeSet<&str> = chosen().filter_map(|(_, instance)| group_of(instance)).collect();
+    let groups: BTreeSet<&str> = chosen()
+        .filter_map(|(_, instance)| group_of(instance))
+        .collect();
     if !running {
         try_join_all(groups.iter().map(|name| set_healing(cloud, name, false))).await?;
     }
-    let changing = chosen().filter(|(_, instance)| state(instance) != if running { "running" } else { "stopped" });
-    power(cloud, &changing.map(|(machine, _)| machine.handle.as_str()).collect::<Vec<_>>(), running).await?;
+    let changing = chosen()
+        .filter(|(_, instance)| state(instance) != if running { "running" } else { "stopped" });
+    power(
+        cloud,
+        &changing
+            .map(|(machine, _)| machine.handle.as_str())
+            .collect::<Vec<_>>(),
+        running,
+    )
+    .await?;
     if running {
         let after = instances(cloud).await?;
-        let whole = groups.iter().filter(|name| !members(&after, name).any(is_off));
+        let whole = groups
+            .iter()
+            .filter(|name| !members(&after, name).any(is_off));
         try_join_all(whole.map(|name| set_healing(cloud, name, true))).await?;
     }
     Ok(())
@@ -150,8 +214,19 @@ pub async fn remove(cloud: &Cloud, machines: &[Machine]) -> Result<()> {
             let params = json!({"InstanceId": id, "ShouldDecrementDesiredCapacity": true});
             // Each try looks first: repeating one that took would shrink the group twice.
             retry(|| async {
-                if instances(cloud).await?.iter().any(|each| each.text("instanceId") == id && !is_ending(each)) {
-                    cloud.api.attempt(Service::AutoScaling, "TerminateInstanceInAutoScalingGroup", &params).await?;
+                if instances(cloud)
+                    .await?
+                    .iter()
+                    .any(|each| each.text("instanceId") == id && !is_ending(each))
+                {
+                    cloud
+                        .api
+                        .attempt(
+                            Service::AutoScaling,
+                            "TerminateInstanceInAutoScalingGroup",
+                            &params,
+                        )
+                        .await?;
                 }
                 Ok(())
             })
@@ -159,9 +234,16 @@ pub async fn remove(cloud: &Cloud, machines: &[Machine]) -> Result<()> {
         }
     };
     try_join_all(machines.iter().map(remove_one)).await?;
-    let ids: BTreeSet<&str> = machines.iter().map(|machine| machine.handle.as_str()).collect();
+    let ids: BTreeSet<&str> = machines
+        .iter()
+        .map(|machine| machine.handle.as_str())
+        .collect();
     poll("machines to end", cloud.patience(), || async {
-        Ok(instances(cloud).await?.iter().all(|each| !ids.contains(each.text("instanceId"))).then_some(()))
+        Ok(instances(cloud)
+            .await?
+            .iter()
+            .all(|each| !ids.contains(each.text("instanceId")))
+            .then_some(()))
     })
     .await
 }

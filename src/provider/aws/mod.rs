@@ -47,7 +47,11 @@ pub fn boot_fragment(settings: &Aws, store_name: &str) -> Result<String> {
     template::render(include_str!("../../../templates/boot/aws.sh"), &values)
 }
 
-pub async fn connect(settings: &Aws, cluster_name: &str, timeout: Option<Duration>) -> Result<Box<dyn Provider>> {
+pub async fn connect(
+    settings: &Aws,
+    cluster_name: &str,
+    timeout: Option<Duration>,
+) -> Result<Box<dyn Provider>> {
     Ok(Box::new(Cloud::new(settings, cluster_name, timeout)?))
 }
 
@@ -58,7 +62,9 @@ impl Driver for Cloud {
     }
 
     async fn update(&self, resource: &Resource, live: &Live) -> Result<()> {
-        kinds::named(&resource.kind)?.update(self, resource, live).await
+        kinds::named(&resource.kind)?
+            .update(self, resource, live)
+            .await
     }
 
     async fn delete(&self, live: &Live) -> Result<()> {
@@ -82,7 +88,10 @@ impl Provider for Cloud {
     }
 
     async fn warnings(&self, changes: &[Change]) -> Vec<String> {
-        encryption::warning(self, changes).await.into_iter().collect()
+        encryption::warning(self, changes)
+            .await
+            .into_iter()
+            .collect()
     }
 
     async fn resolve_image(&self, image: &str) -> Result<String> {
@@ -140,11 +149,21 @@ impl Provider for Cloud {
 /// Turns AWS's IDs in fields and dependencies into resource IDs, so that they compare with the plan's.
 fn with_our_names(mut found: Vec<Live>) -> Vec<Live> {
     // Of twins the engine keeps the first, which should be the one in use.
-    let used: HashSet<String> = found.iter().flat_map(|live| live.depends_on.clone()).collect();
+    let used: HashSet<String> = found
+        .iter()
+        .flat_map(|live| live.depends_on.clone())
+        .collect();
     found.sort_by_key(|live| (!used.contains(id_of(live)), live.depends_on.is_empty()));
-    let owned = found.iter().filter(|live| live.owner.is_some() && !id_of(live).is_empty());
-    let names: HashMap<String, String> = owned.map(|live| (id_of(live).into(), live.id.clone())).collect();
-    for text in found.iter_mut().flat_map(|live| live.fields.values_mut().chain(&mut live.depends_on)) {
+    let owned = found
+        .iter()
+        .filter(|live| live.owner.is_some() && !id_of(live).is_empty());
+    let names: HashMap<String, String> = owned
+        .map(|live| (id_of(live).into(), live.id.clone()))
+        .collect();
+    for text in found
+        .iter_mut()
+        .flat_map(|live| live.fields.values_mut().chain(&mut live.depends_on))
+    {
         if let Some(name) = names.get(text) {
             text.clone_from(name);
         }

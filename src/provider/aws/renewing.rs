@@ -25,7 +25,10 @@ struct Renewing {
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         let client = crate::state::with_server_time(ReqwestConnector::default().connect(options)?);
-        Ok(HttpClient::new(Renewing { client, login: self.0.clone() }))
+        Ok(HttpClient::new(Renewing {
+            client,
+            login: self.0.clone(),
+        }))
     }
 }
 
@@ -53,9 +56,20 @@ impl Renewing {
         let headers = request.headers_mut();
         headers.remove("x-amz-security-token");
         let signature = headers.remove(AUTHORIZATION)?;
-        let (key_id, _) = signature.to_str().ok()?.split_once("Credential=")?.1.split_once('/')?;
-        self.login.replace(key_id).await.ok().filter(|is_replaced| *is_replaced)?;
-        let digest = headers.get("x-amz-content-sha256").and_then(|digest| hex::decode(digest).ok());
+        let (key_id, _) = signature
+            .to_str()
+            .ok()?
+            .split_once("Credential=")?
+            .1
+            .split_once('/')?;
+        self.login
+            .replace(key_id)
+            .await
+            .ok()
+            .filter(|is_replaced| *is_replaced)?;
+        let digest = headers
+            .get("x-amz-content-sha256")
+            .and_then(|digest| hex::decode(digest).ok());
         let credential = self.login.get_credential().await.ok()?;
         AwsAuthorizer::new(&credential, "s3", &self.login.region)
             .try_authorize(&mut request, digest.as_deref())

@@ -14,7 +14,12 @@ pub const KIND: &str = "service-account";
 
 /// An account's name has at most 30 characters, so a digest tells cut-off cluster names apart.
 pub fn name(site: &Site, role: Role) -> String {
-    format!("{:.12}-{:.7}-{}", site.cluster, sha256(&site.cluster), role.name())
+    format!(
+        "{:.12}-{:.7}-{}",
+        site.cluster,
+        sha256(&site.cluster),
+        role.name()
+    )
 }
 
 pub fn email(site: &Site, name: &str) -> String {
@@ -25,15 +30,31 @@ pub fn email(site: &Site, name: &str) -> String {
 }
 
 pub fn roles(design: &Design) -> Vec<Role> {
-    Role::ALL.into_iter().filter(|role| design.blueprint.groups.iter().any(|group| group.role == *role)).collect()
+    Role::ALL
+        .into_iter()
+        .filter(|role| {
+            design
+                .blueprint
+                .groups
+                .iter()
+                .any(|group| group.role == *role)
+        })
+        .collect()
 }
 
 pub fn wanted(design: &Design) -> Vec<Resource> {
-    roles(design).into_iter().map(|role| design.marked(KIND, &name(&design.site, role))).collect()
+    roles(design)
+        .into_iter()
+        .map(|role| design.marked(KIND, &name(&design.site, role)))
+        .collect()
 }
 
 fn collection_url(site: &Site) -> String {
-    format!("{}/v1/projects/{}/serviceAccounts", endpoint("iam"), site.project)
+    format!(
+        "{}/v1/projects/{}/serviceAccounts",
+        endpoint("iam"),
+        site.project
+    )
 }
 
 fn url(site: &Site, name: &str) -> String {
@@ -41,24 +62,39 @@ fn url(site: &Site, name: &str) -> String {
 }
 
 pub async fn observe(api: &Api) -> Result<Vec<Live>> {
-    let accounts = api.rest_list(&collection_url(&api.site), &[("pageSize", "100")], "accounts").await?;
+    let accounts = api
+        .rest_list(
+            &collection_url(&api.site),
+            &[("pageSize", "100")],
+            "accounts",
+        )
+        .await?;
     let names = Role::ALL.map(|role| name(&api.site, role));
     let found = accounts.iter().filter_map(|account| {
-        let name = names.iter().find(|name| account["email"] == email(&api.site, name))?;
-        let mark = api.site.mark(account["description"].as_str().unwrap_or_default());
+        let name = names
+            .iter()
+            .find(|name| account["email"] == email(&api.site, name))?;
+        let mark = api
+            .site
+            .mark(account["description"].as_str().unwrap_or_default());
         Some(Live::new(KIND, name, mark.map(|mark| mark.id)))
     });
     Ok(found.collect())
 }
 
 pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
-    let account =
-        json!({"displayName": format!("scaleout cluster {}", api.site.cluster), "description": description(resource)});
+    let account = json!({"displayName": format!("scaleout cluster {}", api.site.cluster), "description": description(resource)});
     let body = json!({"accountId": resource.name, "serviceAccount": account});
-    match api.rest(Method::POST, &collection_url(&api.site), Some(&body)).await? {
+    match api
+        .rest(Method::POST, &collection_url(&api.site), Some(&body))
+        .await?
+    {
         // IAM takes no request ID, and lists new accounts late: what is in the way may be ours.
         Err(refusal) if refusal.status == 409 => {
-            match present(api.rest(Method::GET, &url(&api.site, &resource.name), None).await?)? {
+            match present(
+                api.rest(Method::GET, &url(&api.site, &resource.name), None)
+                    .await?,
+            )? {
                 Some(found) if found["description"] == description(resource) => Ok(()),
                 Some(_) => Err(refusal.into()),
                 None => Err(Error::passing(Error::from(refusal))),
@@ -69,7 +105,11 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
 }
 
 pub async fn delete(api: &Api, name: &str) -> Result<()> {
-    present(api.rest(Method::DELETE, &url(&api.site, name), None).await?).map(drop)
+    present(
+        api.rest(Method::DELETE, &url(&api.site, name), None)
+            .await?,
+    )
+    .map(drop)
 }
 
 #[cfg(test)]
@@ -79,15 +119,28 @@ mod tests {
 
     #[test]
     fn long_cluster_names_fit_and_stay_apart() {
-        let [first, second] =
-            ["a", "b"].map(|last| name(&Site::new(&Gce::default(), &("x".repeat(29) + last)), Role::TpMaster));
+        let [first, second] = ["a", "b"].map(|last| {
+            name(
+                &Site::new(&Gce::default(), &("x".repeat(29) + last)),
+                Role::TpMaster,
+            )
+        });
         assert_eq!(first.len(), 30);
         assert_ne!(first, second);
     }
 
     #[test]
     fn a_domain_in_the_project_id_moves_behind_it() {
-        let site = Site::new(&Gce { project: "example.com:lab".into(), ..Gce::default() }, "perf");
-        assert_eq!(email(&site, "a"), "a@lab.example.com.iam.gserviceaccount.com");
+        let site = Site::new(
+            &Gce {
+                project: "example.com:lab".into(),
+                ..Gce::default()
+            },
+            "perf",
+        );
+        assert_eq!(
+            email(&site, "a"),
+            "a@lab.example.com.iam.gserviceaccount.com"
+        );
     }
 }

@@ -19,13 +19,22 @@ pub fn internal_name(group: &str) -> String {
 
 /// In a subnet that is shared with nodes or strangers, the internal address needs reserving too.
 pub fn internal_id(design: &Design, group: &Group) -> Option<String> {
-    design.settings.subnet.as_ref().and(group.address).map(|_| id(KIND, &internal_name(&group.name)))
+    design
+        .settings
+        .subnet
+        .as_ref()
+        .and(group.address)
+        .map(|_| id(KIND, &internal_name(&group.name)))
 }
 
 pub fn wanted(design: &Design, group: &Group) -> Vec<Resource> {
     let mut addresses = Vec::new();
     if design.settings.has_public_masters() {
-        addresses.push(design.marked(KIND, &group.name).field("assigned", true, OnChange::Update));
+        addresses.push(
+            design
+                .marked(KIND, &group.name)
+                .field("assigned", true, OnChange::Update),
+        );
     }
     if let Some((existing, address)) = design.settings.subnet.as_ref().zip(group.address) {
         let mut internal = design.marked(KIND, &internal_name(&group.name));
@@ -46,35 +55,80 @@ pub fn found(api: &Api, address: &Address) -> Live {
 }
 
 fn remember(api: &Api, address: &Address) -> Option<()> {
-    api.known_addresses().insert(text(&address.name).into(), text(&address.address).parse().ok()?);
+    api.known_addresses().insert(
+        text(&address.name).into(),
+        text(&address.address).parse().ok()?,
+    );
     Some(())
 }
 
 pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
-    let Site { project, region, .. } = &api.site;
-    let mut body = Address::new().set_name(&resource.name).set_description(description(resource));
+    let Site {
+        project, region, ..
+    } = &api.site;
+    let mut body = Address::new()
+        .set_name(&resource.name)
+        .set_description(description(resource));
     let subnet = resource.spec["subnet"].as_str();
     if let Some(subnet) = subnet {
-        body = body.set_address_type(AddressType::Internal).set_subnetwork(subnet);
+        body = body
+            .set_address_type(AddressType::Internal)
+            .set_subnetwork(subnet);
         body = body.set_address(resource.value(INTERNAL_FIELD));
     }
     change!(
         api,
         &resource.name,
-        api.clients.addresses.insert().set_project(project).set_region(region).set_body(body.clone())
+        api.clients
+            .addresses
+            .insert()
+            .set_project(project)
+            .set_region(region)
+            .set_body(body.clone())
     )
     .await?;
-    if subnet.is_none() { learn(api, &resource.name).await } else { Ok(()) }
+    if subnet.is_none() {
+        learn(api, &resource.name).await
+    } else {
+        Ok(())
+    }
 }
 
 /// Finds out which public address GCE chose.
 pub async fn learn(api: &Api, name: &str) -> Result<()> {
-    let Site { project, region, .. } = &api.site;
-    let request = || api.clients.addresses.get().set_project(project).set_region(region).set_address(name);
-    api.wait_for("its value", || async { Ok(remember(api, &still_there(read!(api, name, request()).await?)?)) }).await
+    let Site {
+        project, region, ..
+    } = &api.site;
+    let request = || {
+        api.clients
+            .addresses
+            .get()
+            .set_project(project)
+            .set_region(region)
+            .set_address(name)
+    };
+    api.wait_for("its value", || async {
+        Ok(remember(
+            api,
+            &still_there(read!(api, name, request()).await?)?,
+        ))
+    })
+    .await
 }
 
 pub async fn delete(api: &Api, name: &str) -> Result<()> {
-    let Site { project, region, .. } = &api.site;
-    remove!(api, name, api.clients.addresses.delete().set_project(project).set_region(region).set_address(name)).await
+    let Site {
+        project, region, ..
+    } = &api.site;
+    remove!(
+        api,
+        name,
+        api.clients
+            .addresses
+            .delete()
+            .set_project(project)
+            .set_region(region)
+            .set_address(name)
+    )
+    .await
 }

@@ -34,31 +34,45 @@ type Page<T> = (Vec<T>, Option<String>);
 /// Sends a `get` request; None if there is no such resource. `$name` is what `--verbose` calls the resource.
 macro_rules! read {
     ($api:expr, $name:expr, $request:expr) => {
-        $api.read(super::trace::Label::of(|| $request, $name), &|| Box::pin($request.send()))
+        $api.read(super::trace::Label::of(|| $request, $name), &|| {
+            Box::pin($request.send())
+        })
     };
 }
 
 /// Sends a `list` request for each page.
 macro_rules! list {
     ($api:expr, $request:expr) => {
-        $api.list(super::trace::Label::of(|| $request, &$api.site.project), &|token| {
-            let request = $request.set_or_clear_page_token(token);
-            Box::pin(async { request.send().await.map(|page| (page.items, page.next_page_token)) })
-        })
+        $api.list(
+            super::trace::Label::of(|| $request, &$api.site.project),
+            &|token| {
+                let request = $request.set_or_clear_page_token(token);
+                Box::pin(async {
+                    request
+                        .send()
+                        .await
+                        .map(|page| (page.items, page.next_page_token))
+                })
+            },
+        )
     };
 }
 
 /// Sends a request that starts an operation, and waits for the operation to end.
 macro_rules! change {
     ($api:expr, $name:expr, $request:expr) => {
-        $api.change(super::trace::Label::of(|| $request, $name), &|id| Box::pin($request.set_request_id(id).send()))
+        $api.change(super::trace::Label::of(|| $request, $name), &|id| {
+            Box::pin($request.set_request_id(id).send())
+        })
     };
 }
 
 /// As `change`, and content if the resource is already gone.
 macro_rules! remove {
     ($api:expr, $name:expr, $request:expr) => {
-        $api.remove(super::trace::Label::of(|| $request, $name), &|id| Box::pin($request.set_request_id(id).send()))
+        $api.remove(super::trace::Label::of(|| $request, $name), &|id| {
+            Box::pin($request.set_request_id(id).send())
+        })
     };
 }
 
@@ -123,7 +137,10 @@ impl Api {
             clients: Box::pin(Clients::new(&endpoint("compute"), &login)).await?,
             login,
             subnet_edit: Default::default(),
-            http: reqwest::Client::builder().timeout(CALL_LIMIT).build().context("cannot set up an HTTP client")?,
+            http: reqwest::Client::builder()
+                .timeout(CALL_LIMIT)
+                .build()
+                .context("cannot set up an HTTP client")?,
             wait_limit: timeout.unwrap_or(WAIT_LIMIT),
             public_addresses: Default::default(),
         })
@@ -131,7 +148,9 @@ impl Api {
 
     /// The reserved public addresses that have been seen, by name.
     pub fn known_addresses(&self) -> MutexGuard<'_, HashMap<String, Ipv4Addr>> {
-        self.public_addresses.lock().unwrap_or_else(PoisonError::into_inner)
+        self.public_addresses
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Sends a request until it gets an answer that sending it again would not change.
@@ -201,14 +220,23 @@ impl Api {
         }
     }
 
-    pub async fn change(&self, label: Label<'_>, request: &(dyn Fn(String) -> Sent<Operation> + Sync)) -> Result<()> {
+    pub async fn change(
+        &self,
+        label: Label<'_>,
+        request: &(dyn Fn(String) -> Sent<Operation> + Sync),
+    ) -> Result<()> {
         Ok(self.operate(label, request).await??)
     }
 
-    pub async fn remove(&self, label: Label<'_>, request: &(dyn Fn(String) -> Sent<Operation> + Sync)) -> Result<()> {
+    pub async fn remove(
+        &self,
+        label: Label<'_>,
+        request: &(dyn Fn(String) -> Sent<Operation> + Sync),
+    ) -> Result<()> {
         match self.operate(label, request).await? {
             Err(refusal) if refusal.is_blocked_by_stranger(&self.site.cluster) => {
-                Err(Error::failed(Error::from(refusal)).hint("that is not the cluster's own; remove it and try again"))
+                Err(Error::failed(Error::from(refusal))
+                    .hint("that is not the cluster's own; remove it and try again"))
             }
             answer => present(answer).map(drop),
         }
@@ -231,13 +259,22 @@ impl Api {
         let is_done = |operation: &Operation| operation.status == Some(operation::Status::Done);
         let started = Instant::now();
         if !is_done(&operation) {
-            let label = Label { method: "operations.Wait", resource: name_in(&operation.target_link) };
-            let ask = || async { Ok(Some(self.call(label, &|| self.wait(&operation)).await??).filter(is_done)) };
+            let label = Label {
+                method: "operations.Wait",
+                resource: name_in(&operation.target_link),
+            };
+            let ask = || async {
+                Ok(Some(self.call(label, &|| self.wait(&operation)).await??).filter(is_done))
+            };
             operation = self.wait_for(text(&operation.name), ask).await?;
         }
         let refusal = Refusal::of_operation(&operation);
         let method = format!("operation {}", text(&operation.operation_type));
-        Label { method: &method, resource: name_in(&operation.target_link) }.trace(refusal.as_ref(), started);
+        Label {
+            method: &method,
+            resource: name_in(&operation.target_link),
+        }
+        .trace(refusal.as_ref(), started);
         Ok(refusal.map_or(Ok(()), Err))
     }
 
@@ -247,10 +284,15 @@ impl Api {
         F: Future<Output = Result<Option<T>>>,
     {
         let limit = self.wait_limit;
-        tokio::time::timeout(limit, poll(what, limit, ask)).await.unwrap_or_else(|_| {
-            Err(Error::failed(format!("gave up after {} s waiting for {what}", limit.as_secs()))
+        tokio::time::timeout(limit, poll(what, limit, ask))
+            .await
+            .unwrap_or_else(|_| {
+                Err(Error::failed(format!(
+                    "gave up after {} s waiting for {what}",
+                    limit.as_secs()
+                ))
                 .hint("GCE may still finish it; run the command again to continue"))
-        })
+            })
     }
 
     /// An operation is known only in its own scope.
@@ -263,39 +305,77 @@ impl Api {
             let wait = clients.region_operations.wait().set_project(&site.project);
             Box::pin(wait.set_region(&site.region).set_operation(name).send())
         } else {
-            Box::pin(clients.global_operations.wait().set_project(&site.project).set_operation(name).send())
+            Box::pin(
+                clients
+                    .global_operations
+                    .wait()
+                    .set_project(&site.project)
+                    .set_operation(name)
+                    .send(),
+            )
         }
     }
 
     /// A call in plain JSON, for what the Compute client does not cover.
-    pub async fn rest(&self, method: Method, url: &str, body: Option<&Value>) -> Result<Answer<Value>> {
-        let label = Label { method: method.as_str(), resource: url.split('?').next().unwrap_or_default() };
-        self.send(label, &|| Box::pin(self.rest_once(method.clone(), url, body))).await
+    pub async fn rest(
+        &self,
+        method: Method,
+        url: &str,
+        body: Option<&Value>,
+    ) -> Result<Answer<Value>> {
+        let label = Label {
+            method: method.as_str(),
+            resource: url.split('?').next().unwrap_or_default(),
+        };
+        self.send(label, &|| {
+            Box::pin(self.rest_once(method.clone(), url, body))
+        })
+        .await
     }
 
     async fn rest_once(&self, method: Method, url: &str, body: Option<&Value>) -> Answer<Value> {
-        let headers = self.login.header_map().await.map_err(|error| Refusal::of_login(&error))?;
+        let headers = self
+            .login
+            .header_map()
+            .await
+            .map_err(|error| Refusal::of_login(&error))?;
         let mut request = self.http.request(method, url).headers(headers);
         if let Some(body) = body {
             request = request.json(body);
         }
-        let reply = request.send().await.map_err(|error| Refusal::unanswered(&error))?;
+        let reply = request
+            .send()
+            .await
+            .map_err(|error| Refusal::unanswered(&error))?;
         let status = reply.status();
-        let content = reply.bytes().await.map_err(|error| Refusal::unanswered(&error))?;
+        let content = reply
+            .bytes()
+            .await
+            .map_err(|error| Refusal::unanswered(&error))?;
         match serde_json::from_slice(&content) {
             _ if !status.is_success() => Err(Refusal::of_reply(status.as_u16(), &content)),
             Ok(value @ Value::Object(_)) => Ok(value),
             _ if content.is_empty() => Ok(Value::Null),
-            _ => Err(Refusal::new(status.as_u16(), "", &format!("the reply from {url} is not a JSON object"))),
+            _ => Err(Refusal::new(
+                status.as_u16(),
+                "",
+                &format!("the reply from {url} is not a JSON object"),
+            )),
         }
     }
 
     /// The entries of `field` on every page of a listing in plain JSON.
-    pub async fn rest_list(&self, url: &str, query: &[(&str, &str)], field: &str) -> Result<Vec<Value>> {
+    pub async fn rest_list(
+        &self,
+        url: &str,
+        query: &[(&str, &str)],
+        field: &str,
+    ) -> Result<Vec<Value>> {
         let (mut all, mut token) = (Vec::new(), String::new());
         loop {
             let next = (!token.is_empty()).then_some(("pageToken", token.as_str()));
-            let url = reqwest::Url::parse_with_params(url, query.iter().copied().chain(next)).context(url)?;
+            let url = reqwest::Url::parse_with_params(url, query.iter().copied().chain(next))
+                .context(url)?;
             let page = self.rest(Method::GET, url.as_str(), None).await??;
             all.extend(page[field].as_array().into_iter().flatten().cloned());
             token = page["nextPageToken"].as_str().unwrap_or_default().into();
@@ -316,5 +396,8 @@ pub fn present<T>(answer: Answer<T>) -> Result<Option<T>> {
 
 /// For a resource that a step is about to change.
 pub fn still_there<T>(found: Option<T>) -> Result<T> {
-    found.ok_or_else(|| Error::failed("somebody has deleted it since the plan was made").hint("run the command again"))
+    found.ok_or_else(|| {
+        Error::failed("somebody has deleted it since the plan was made")
+            .hint("run the command again")
+    })
 }

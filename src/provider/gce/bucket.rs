@@ -37,32 +37,59 @@ pub fn url(site: &Site) -> String {
 }
 
 async fn list(api: &Api, prefix: &str) -> Result<Vec<Value>> {
-    let listed = api.rest_list(&collection_url(), &[("project", &api.site.project), ("prefix", prefix)], "items").await;
-    listed.map_err(|error| error.during(format!("cannot list the buckets of project {}", api.site.project)))
+    let listed = api
+        .rest_list(
+            &collection_url(),
+            &[("project", &api.site.project), ("prefix", prefix)],
+            "items",
+        )
+        .await;
+    listed.map_err(|error| {
+        error.during(format!(
+            "cannot list the buckets of project {}",
+            api.site.project
+        ))
+    })
 }
 
 /// The cluster ID on the bucket. It is found by listing, so that one in a stranger's project is never given our keys.
 pub async fn owner(api: &Api) -> Result<Option<String>> {
     let (site, name) = (&api.site, name(&api.site));
-    let Some(bucket) = list(api, &name).await?.into_iter().find(|bucket| bucket["name"] == name) else {
+    let Some(bucket) = list(api, &name)
+        .await?
+        .into_iter()
+        .find(|bucket| bucket["name"] == name)
+    else {
         return Ok(None);
     };
     let labels = &bucket["labels"];
-    match (labels[ID_MARK].as_str().filter(|_| labels[NAME_MARK] == site.cluster), labels[ZONE_MARK].as_str()) {
+    match (
+        labels[ID_MARK]
+            .as_str()
+            .filter(|_| labels[NAME_MARK] == site.cluster),
+        labels[ZONE_MARK].as_str(),
+    ) {
         (Some(id), Some(zone)) if zone == site.zone => Ok(Some(id.into())),
         // Going on would delete its network and keys while overlooking its machines.
-        (Some(_), Some(zone)) => {
-            Err(Error::failed(format!("cluster {} is in zone {zone}, not in {}", site.cluster, site.zone))
-                .hint("give that zone, or another name for a new cluster; a cluster cannot change its zone"))
-        }
-        _ => Err(Error::failed(format!("the bucket gs://{name} exists but does not belong to this cluster"))
-            .hint("remove it, or choose another cluster name")),
+        (Some(_), Some(zone)) => Err(Error::failed(format!(
+            "cluster {} is in zone {zone}, not in {}",
+            site.cluster, site.zone
+        ))
+        .hint(
+            "give that zone, or another name for a new cluster; a cluster cannot change its zone",
+        )),
+        _ => Err(Error::failed(format!(
+            "the bucket gs://{name} exists but does not belong to this cluster"
+        ))
+        .hint("remove it, or choose another cluster name")),
     }
 }
 
 fn store(api: &Api, cluster_id: &str) -> Result<Store> {
     let (name, endpoint) = (name(&api.site), endpoint("storage"));
-    let options = ClientOptions::new().with_allow_http(endpoint.starts_with("http:")).with_timeout(TRANSFER_LIMIT);
+    let options = ClientOptions::new()
+        .with_allow_http(endpoint.starts_with("http:"))
+        .with_timeout(TRANSFER_LIMIT);
     let objects = GoogleCloudStorageBuilder::new()
         .with_bucket_name(&name)
         .with_base_url(&endpoint)
@@ -71,7 +98,11 @@ fn store(api: &Api, cluster_id: &str) -> Result<Store> {
         .with_http_connector(renewing::Connector(api.login.clone()))
         .build()
         .context(format!("cannot open gs://{name}"))?;
-    Ok(Store::new(Arc::new(objects), format!("gs://{name}"), cluster_id))
+    Ok(Store::new(
+        Arc::new(objects),
+        format!("gs://{name}"),
+        cluster_id,
+    ))
 }
 
 pub async fn open(api: &Api) -> Result<Option<Store>> {
@@ -89,11 +120,18 @@ pub async fn create(api: &Api, cluster_id: &str) -> Result<Store> {
         "softDeletePolicy": {"retentionDurationSeconds": "0"},
     });
     let creating = |error: Error| error.during(format!("cannot create gs://{name}"));
-    let id = match api.rest(Method::POST, &format!("{}?project={}", collection_url(), site.project), Some(&body)).await
+    let id = match api
+        .rest(
+            Method::POST,
+            &format!("{}?project={}", collection_url(), site.project),
+            Some(&body),
+        )
+        .await
     {
         Ok(Ok(_)) => cluster_id.into(),
         Ok(Err(refusal)) if refusal.status == 409 => owner(api).await?.ok_or_else(|| {
-            creating(Error::from(refusal)).hint("another project has that bucket; choose another cluster name")
+            creating(Error::from(refusal))
+                .hint("another project has that bucket; choose another cluster name")
         })?,
         Ok(Err(refusal)) => return Err(creating(refusal.into())),
         Err(error) => return Err(creating(error)),
@@ -109,18 +147,29 @@ pub async fn delete(api: &Api) -> Result<()> {
         match api.rest(Method::DELETE, &url(&api.site), None).await? {
             Err(not_empty) if not_empty.status == 409 => {
                 let store = store(api, "")?;
-                let keys = store.list("").await?.into_iter().map(|object| object.location.into());
+                let keys = store
+                    .list("")
+                    .await?
+                    .into_iter()
+                    .map(|object| object.location.into());
                 store.delete_all(keys.collect()).await?;
                 Err(Error::passing(Error::from(not_empty)))
             }
             answer => present(answer).map(drop),
         }
     };
-    retry(attempt).await.map_err(|error| error.during(format!("cannot delete gs://{}", name(&api.site))))
+    retry(attempt)
+        .await
+        .map_err(|error| error.during(format!("cannot delete gs://{}", name(&api.site))))
 }
 
 pub async fn cluster_names(api: &Api) -> Result<Vec<String>> {
     let buckets = list(api, PREFIX).await?;
-    let here = buckets.iter().map(|bucket| &bucket["labels"]).filter(|labels| labels[ZONE_MARK] == api.site.zone);
-    Ok(here.filter_map(|labels| labels[NAME_MARK].as_str().map(Into::into)).collect())
+    let here = buckets
+        .iter()
+        .map(|bucket| &bucket["labels"])
+        .filter(|labels| labels[ZONE_MARK] == api.site.zone);
+    Ok(here
+        .filter_map(|labels| labels[NAME_MARK].as_str().map(Into::into))
+        .collect())
 }

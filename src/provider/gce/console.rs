@@ -16,8 +16,15 @@ pub async fn tail(api: &Api, machine: &Machine) -> Result<String> {
     if !machine.running {
         return Ok(String::new());
     }
-    let request = || about!(api, get_serial_port_output, &machine.name).set_port(1).set_start(-TAIL_BYTES);
+    let request = || {
+        about!(api, get_serial_port_output, &machine.name)
+            .set_port(1)
+            .set_start(-TAIL_BYTES)
+    };
     let output = tokio::time::timeout(PATIENCE, read!(api, &machine.name, request())).await;
-    let output = output.map_err(|_| Error::failed(format!("GCE gave no answer in {} s", PATIENCE.as_secs())))??;
-    Ok(output.and_then(|output| output.contents).unwrap_or_default())
+    let output = output
+        .map_err(|_| Error::failed(format!("GCE gave no answer in {} s", PATIENCE.as_secs())))??;
+    Ok(output
+        .and_then(|output| output.contents)
+        .unwrap_or_default())
 }

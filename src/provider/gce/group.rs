@@ -30,9 +30,17 @@ const LARGEST_PART: i32 = 1000;
 pub fn wanted(design: &Design, group: &Group, shape: &Shape, template: &Resource) -> Resource {
     let spec = json!({"description": shape.description});
     // In a shared subnet, a node could otherwise be given a master's address.
-    let reservations = design.blueprint.groups.iter().filter_map(|other| address::internal_id(design, other));
+    let reservations = design
+        .blueprint
+        .groups
+        .iter()
+        .filter_map(|other| address::internal_id(design, other));
     shape
-        .describe(Resource { spec, group: Some(group.name.clone()), ..Resource::new(KIND, &group.name) })
+        .describe(Resource {
+            spec,
+            group: Some(group.name.clone()),
+            ..Resource::new(KIND, &group.name)
+        })
         .field("template", &template.name, Update)
         .field(COUNT_FIELD, group.count, Update)
         .field(RUNNING_FIELD, true, Update)
@@ -47,11 +55,16 @@ fn count(resource: &Resource) -> i32 {
 /// The names on GCE that a resource needs: its own, and for a large pool those of its further parts.
 pub fn names_taken_by(resource: &Resource) -> Vec<String> {
     let further = (2..).take_while(|part| (part - 1) * LARGEST_PART < count(resource));
-    [resource.name.clone()].into_iter().chain(further.map(|part| format!("{}--{part}", resource.name))).collect()
+    [resource.name.clone()]
+        .into_iter()
+        .chain(further.map(|part| format!("{}--{part}", resource.name)))
+        .collect()
 }
 
 fn size(part: &InstanceGroupManager) -> i32 {
-    part.target_size.unwrap_or(0).saturating_add(part.target_stopped_size.unwrap_or(0))
+    part.target_size
+        .unwrap_or(0)
+        .saturating_add(part.target_stopped_size.unwrap_or(0))
 }
 
 /// `machines` is by the name of their managed group.
@@ -64,35 +77,60 @@ pub fn found(
     let mut all = Vec::new();
     let mut pools: HashMap<(String, String), Vec<&InstanceGroupManager>> = HashMap::new();
     for part in parts {
-        match site.mark(text(&part.description)).and_then(|mark| Some((mark.group?, mark.id))) {
+        match site
+            .mark(text(&part.description))
+            .and_then(|mark| Some((mark.group?, mark.id)))
+        {
             Some(pool) => pools.entry(pool).or_default().push(part),
             None => all.push(Live::new(KIND, text(&part.name), None)),
         }
     }
     for ((name, owner), parts) in pools {
-        let used: BTreeSet<&str> = parts.iter().map(|part| name_in(&part.instance_template)).collect();
+        let used: BTreeSet<&str> = parts
+            .iter()
+            .map(|part| name_in(&part.instance_template))
+            .collect();
         let names: Vec<&str> = parts.iter().map(|part| text(&part.name)).collect();
-        let members: Vec<_> = names.iter().filter_map(|name| machines.get(name)).flatten().collect();
+        let members: Vec<_> = names
+            .iter()
+            .filter_map(|name| machines.get(name))
+            .flatten()
+            .collect();
         let count: i64 = parts.iter().map(|part| i64::from(size(part))).sum();
-        let running = members.iter().filter(|member| instance::is_running(member)).count();
+        let running = members
+            .iter()
+            .filter(|member| instance::is_running(member))
+            .count();
         let mut live = Live {
-            depends_on: used.iter().map(|name| id(template::KIND, name)).chain([id(account::KIND, "*")]).collect(),
+            depends_on: used
+                .iter()
+                .map(|name| id(template::KIND, name))
+                .chain([id(account::KIND, "*")])
+                .collect(),
             handle: json!({"parts": names, "machines": members.len()}),
             group: Some(name.clone()),
             ..Live::new(KIND, name, Some(owner))
         };
-        let template = templates.iter().find(|template| used.contains(text(&template.name)));
+        let template = templates
+            .iter()
+            .find(|template| used.contains(text(&template.name)));
         if let Some(properties) = template.and_then(|template| template.properties.as_ref()) {
             live = template::describe(live, properties);
         }
-        let live = live.field("template", Vec::from_iter(used).join(",")).field(COUNT_FIELD, count);
+        let live = live
+            .field("template", Vec::from_iter(used).join(","))
+            .field(COUNT_FIELD, count);
         all.push(live.field(RUNNING_FIELD, running as i64 >= count));
     }
     all
 }
 
 fn known_parts(live: &Live) -> impl Iterator<Item = &str> {
-    live.handle["parts"].as_array().into_iter().flatten().filter_map(|name| name.as_str())
+    live.handle["parts"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|name| name.as_str())
 }
 
 /// New sizes that add up to `total`. No part shrinks while another grows, so no machine is lost without need.
@@ -104,43 +142,74 @@ fn share(total: i32, sizes: &[i32]) -> Vec<i32> {
         taken
     };
     let kept: Vec<i32> = sizes.iter().map(|size| take(*size)).collect();
-    kept.into_iter().map(|size| size + take(LARGEST_PART - size)).collect()
+    kept.into_iter()
+        .map(|size| size + take(LARGEST_PART - size))
+        .collect()
 }
 
 /// Creates or updates a pool, from wherever an earlier attempt left it, and waits for its machines.
 pub async fn converge(api: &Api, resource: &Resource, live: Option<&Live>) -> Result<()> {
     let needed = names_taken_by(resource);
-    let spare = live.into_iter().flat_map(known_parts).filter(|name| !needed.iter().any(|needed| needed == name));
+    let spare = live
+        .into_iter()
+        .flat_map(known_parts)
+        .filter(|name| !needed.iter().any(|needed| needed == name));
     let names: Vec<&str> = needed.iter().map(String::as_str).chain(spare).collect();
     let sizes = try_join_all(names.iter().map(|name| mend(api, resource, name))).await?;
-    let shares = share(count(resource), &sizes.iter().map(|size| size.unwrap_or(0)).collect::<Vec<_>>());
-    let steps = names.iter().zip(sizes).zip(shares).map(|((name, size), share)| async move {
-        let started = Instant::now();
-        match size {
-            _ if share == 0 && *name != resource.name => return delete_part(api, name).await,
-            None => create_part(api, resource, name, share).await?,
-            Some(size) if size != share => change!(api, name, about!(api, resize, *name).set_size(share)).await?,
-            Some(_) => {}
-        }
-        members::settle(api, name, started).await
-    });
+    let shares = share(
+        count(resource),
+        &sizes
+            .iter()
+            .map(|size| size.unwrap_or(0))
+            .collect::<Vec<_>>(),
+    );
+    let steps = names
+        .iter()
+        .zip(sizes)
+        .zip(shares)
+        .map(|((name, size), share)| async move {
+            let started = Instant::now();
+            match size {
+                _ if share == 0 && *name != resource.name => return delete_part(api, name).await,
+                None => create_part(api, resource, name, share).await?,
+                Some(size) if size != share => {
+                    change!(api, name, about!(api, resize, *name).set_size(share)).await?
+                }
+                Some(_) => {}
+            }
+            members::settle(api, name, started).await
+        });
     join_all(steps).await.into_iter().collect()
 }
 
 /// Brings an existing part to the wanted template with every member running, and returns its size.
 async fn mend(api: &Api, resource: &Resource, name: &str) -> Result<Option<i32>> {
-    let Some(part) = read!(api, name, about!(api, get, name)).await? else { return Ok(None) };
+    let Some(part) = read!(api, name, about!(api, get, name)).await? else {
+        return Ok(None);
+    };
     if text(&part.description) != description(resource) {
-        return Err(Error::failed(format!("the managed instance group {name} does not belong to this pool"))
-            .hint("remove it, or give the pool another name"));
+        return Err(Error::failed(format!(
+            "the managed instance group {name} does not belong to this pool"
+        ))
+        .hint("remove it, or give the pool another name"));
     }
     if name_in(&part.instance_template) != resource.value("template") {
-        let link = api.site.global("instanceTemplates", resource.value("template"));
-        let body = InstanceGroupManagersSetInstanceTemplateRequest::new().set_instance_template(link);
-        change!(api, name, about!(api, set_instance_template, name).set_body(body.clone())).await?;
+        let link = api
+            .site
+            .global("instanceTemplates", resource.value("template"));
+        let body =
+            InstanceGroupManagersSetInstanceTemplateRequest::new().set_instance_template(link);
+        change!(
+            api,
+            name,
+            about!(api, set_instance_template, name).set_body(body.clone())
+        )
+        .await?;
     }
     members::revive(api, name).await?;
-    Ok(Some(size(&still_there(read!(api, name, about!(api, get, name)).await?)?)))
+    Ok(Some(size(&still_there(
+        read!(api, name, about!(api, get, name)).await?,
+    )?)))
 }
 
 async fn create_part(api: &Api, resource: &Resource, name: &str, size: i32) -> Result<()> {
@@ -156,10 +225,23 @@ async fn create_part(api: &Api, resource: &Resource, name: &str, size: i32) -> R
         .set_name(name)
         .set_description(description(resource))
         .set_base_instance_name(&resource.name)
-        .set_instance_template(api.site.global("instanceTemplates", resource.value("template")))
+        .set_instance_template(
+            api.site
+                .global("instanceTemplates", resource.value("template")),
+        )
         .set_target_size(size)
         .set_update_policy(policy);
-    change!(api, name, api.clients.groups.insert().set_project(project).set_zone(zone).set_body(body.clone())).await
+    change!(
+        api,
+        name,
+        api.clients
+            .groups
+            .insert()
+            .set_project(project)
+            .set_zone(zone)
+            .set_body(body.clone())
+    )
+    .await
 }
 
 async fn delete_part(api: &Api, name: &str) -> Result<()> {
@@ -167,7 +249,10 @@ async fn delete_part(api: &Api, name: &str) -> Result<()> {
 }
 
 pub async fn delete(api: &Api, live: &Live) -> Result<()> {
-    join_all(known_parts(live).map(|name| delete_part(api, name))).await.into_iter().collect()
+    join_all(known_parts(live).map(|name| delete_part(api, name)))
+        .await
+        .into_iter()
+        .collect()
 }
 
 #[cfg(test)]

@@ -6,7 +6,8 @@ use super::api::{Api, read};
 use super::site::{path_in, text};
 use crate::error::Result;
 
-const REMEDY: &str = "use debian-12, ubuntu-22.04, or a path such as projects/P/global/images/family/F";
+const REMEDY: &str =
+    "use debian-12, ubuntu-22.04, or a path such as projects/P/global/images/family/F";
 
 fn path(image: &str) -> &str {
     match image {
@@ -23,13 +24,31 @@ pub async fn find(api: &Api, image: &str) -> Result<Option<Image>> {
     let images = &api.clients.images;
     match path(image).split('/').collect::<Vec<_>>()[..] {
         ["projects", project, "global", "images", "family", family] => {
-            read!(api, image, images.get_from_family().set_project(project).set_family(family)).await
+            read!(
+                api,
+                image,
+                images
+                    .get_from_family()
+                    .set_project(project)
+                    .set_family(family)
+            )
+            .await
         }
         ["projects", project, "global", "images", name] => {
-            read!(api, image, images.get().set_project(project).set_image(name)).await
+            read!(
+                api,
+                image,
+                images.get().set_project(project).set_image(name)
+            )
+            .await
         }
         [name] if crate::profile::is_label(name) => {
-            read!(api, image, images.get().set_project(&api.site.project).set_image(name)).await
+            read!(
+                api,
+                image,
+                images.get().set_project(&api.site.project).set_image(name)
+            )
+            .await
         }
         _ => Ok(None),
     }
@@ -41,6 +60,11 @@ pub fn missing(image: &str) -> String {
 
 /// An image that GCE lacks keeps its name, for preflight to report beside whatever else is wrong.
 pub async fn resolve(api: &Api, image: &str) -> Result<String> {
-    let found = find(api, image).await.map_err(|error| error.during(format!("cannot look up the image {image}")))?;
-    Ok(found.as_ref().map_or(image, |found| path_in(text(&found.self_link))).into())
+    let found = find(api, image)
+        .await
+        .map_err(|error| error.during(format!("cannot look up the image {image}")))?;
+    Ok(found
+        .as_ref()
+        .map_or(image, |found| path_in(text(&found.self_link)))
+        .into())
 }

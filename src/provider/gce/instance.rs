@@ -22,10 +22,15 @@ const DATA_DISK_FIELD: &str = "dataDisk";
 
 pub fn wanted(design: &Design, group: &Group, shape: &Shape) -> Resource {
     let data_disk = group.data_disk.as_ref().map(|_| disk::name(&group.name));
-    let mut instance =
-        Resource { spec: json!(shape), group: Some(group.name.clone()), ..Resource::new(KIND, &group.name) };
+    let mut instance = Resource {
+        spec: json!(shape),
+        group: Some(group.name.clone()),
+        ..Resource::new(KIND, &group.name)
+    };
     if let Some(name) = data_disk {
-        instance = instance.field(DATA_DISK_FIELD, &name, Replace).after([id(disk::KIND, &name)]);
+        instance = instance
+            .field(DATA_DISK_FIELD, &name, Replace)
+            .after([id(disk::KIND, &name)]);
     }
     shape
         .describe(instance)
@@ -44,7 +49,16 @@ pub fn is_running(instance: &Instance) -> bool {
 }
 
 pub fn public_address(instance: &Instance) -> Option<std::net::Ipv4Addr> {
-    text(&instance.network_interfaces.first()?.access_configs.first()?.nat_ip).parse().ok()
+    text(
+        &instance
+            .network_interfaces
+            .first()?
+            .access_configs
+            .first()?
+            .nat_ip,
+    )
+    .parse()
+    .ok()
 }
 
 fn boot_script_digest(instance: &Instance) -> String {
@@ -55,11 +69,21 @@ fn boot_script_digest(instance: &Instance) -> String {
 pub fn found(api: &Api, instance: &Instance, disks: &HashMap<&str, &Disk>) -> Live {
     let site = &api.site;
     let mut live = site.live(KIND, &instance.name, &instance.description);
-    let subnet = instance.network_interfaces.first().map_or("", |interface| name_in(&interface.subnetwork));
-    let data_disk = instance.disks.iter().find(|attached| text(&attached.device_name) == disk::DEVICE_NAME);
+    let subnet = instance
+        .network_interfaces
+        .first()
+        .map_or("", |interface| name_in(&interface.subnetwork));
+    let data_disk = instance
+        .disks
+        .iter()
+        .find(|attached| text(&attached.device_name) == disk::DEVICE_NAME);
     let data_disk = data_disk.map_or("none", |attached| name_in(&attached.source));
     let reserved = api.known_addresses().get(&live.name).copied();
-    let public = if instance.network_interfaces.iter().all(|interface| interface.access_configs.is_empty()) {
+    let public = if instance
+        .network_interfaces
+        .iter()
+        .all(|interface| interface.access_configs.is_empty())
+    {
         "false"
     } else if reserved.is_some() && reserved == public_address(instance) {
         "true"
@@ -68,7 +92,9 @@ pub fn found(api: &Api, instance: &Instance, disks: &HashMap<&str, &Disk>) -> Li
     };
     let mut tags = instance.tags.iter().flat_map(|tags| &tags.items);
     let tagged = tags.any(|tag| Role::ALL.iter().any(|role| *tag == site.tag(*role)));
-    live.group = site.mark(text(&instance.description)).and_then(|mark| mark.group);
+    live.group = site
+        .mark(text(&instance.description))
+        .and_then(|mark| mark.group);
     live.handle = json!({"machines": 1});
     live.depends_on = vec![
         id(subnet::KIND, subnet),
@@ -77,10 +103,18 @@ pub fn found(api: &Api, instance: &Instance, disks: &HashMap<&str, &Disk>) -> Li
         id(address::KIND, &address::internal_name(&live.name)),
         id(account::KIND, "*"),
     ];
-    if instance.network_interfaces.iter().any(|interface| !interface.alias_ip_ranges.is_empty()) {
+    if instance
+        .network_interfaces
+        .iter()
+        .any(|interface| !interface.alias_ip_ranges.is_empty())
+    {
         live.depends_on.push(id(pod_range::KIND, "*"));
     }
-    if let Some(boot) = instance.disks.first().and_then(|attached| disks.get(name_in(&attached.source))) {
+    if let Some(boot) = instance
+        .disks
+        .first()
+        .and_then(|attached| disks.get(name_in(&attached.source)))
+    {
         live = live
             .field("image", path_in(text(&boot.source_image)))
             .field("bootDisk", disk::shown_size(boot.size_gb.unwrap_or(0)))
@@ -89,7 +123,10 @@ pub fn found(api: &Api, instance: &Instance, disks: &HashMap<&str, &Disk>) -> Li
     live.field("machineType", name_in(&instance.machine_type))
         .field("spot", is_spot(&instance.scheduling))
         .field("public", public)
-        .field("secureBoot", has_secure_boot(&instance.shielded_instance_config))
+        .field(
+            "secureBoot",
+            has_secure_boot(&instance.shielded_instance_config),
+        )
         .field("subnet", subnet)
         .field(DATA_DISK_FIELD, data_disk)
         .field("labels", shown_labels(&instance.labels))
@@ -108,14 +145,20 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
     }
     let data_disk = resource.fields.get(DATA_DISK_FIELD).map(|name| {
         let attached = AttachedDisk::new().set_source(site.zonal("disks", &name.value));
-        attached.set_device_name(disk::DEVICE_NAME).set_auto_delete(false)
+        attached
+            .set_device_name(disk::DEVICE_NAME)
+            .set_auto_delete(false)
     });
     let body = Instance::new()
         .set_name(&resource.name)
         .set_description(&shape.description)
         .set_labels(&shape.labels)
         .set_machine_type(site.zonal("machineTypes", &shape.machine_type))
-        .set_disks([shape.boot_disk(&site.zonal("diskTypes", &shape.boot_disk_type))].into_iter().chain(data_disk))
+        .set_disks(
+            [shape.boot_disk(&site.zonal("diskTypes", &shape.boot_disk_type))]
+                .into_iter()
+                .chain(data_disk),
+        )
         .set_network_interfaces([shape.interface(site, reserved)])
         .set_metadata(shape.metadata())
         .set_tags(shape.tags())
@@ -124,7 +167,12 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
     change!(
         api,
         &resource.name,
-        api.clients.instances.insert().set_project(project).set_zone(zone).set_body(body.clone())
+        api.clients
+            .instances
+            .insert()
+            .set_project(project)
+            .set_zone(zone)
+            .set_body(body.clone())
     )
     .await
 }
@@ -132,7 +180,12 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
 /// A request about one instance.
 macro_rules! about {
     ($api:expr, $verb:ident, $name:expr) => {
-        $api.clients.instances.$verb().set_project(&$api.site.project).set_zone(&$api.site.zone).set_instance($name)
+        $api.clients
+            .instances
+            .$verb()
+            .set_project(&$api.site.project)
+            .set_zone(&$api.site.zone)
+            .set_instance($name)
     };
 }
 pub(super) use about;
@@ -144,22 +197,42 @@ pub async fn update(api: &Api, resource: &Resource) -> Result<()> {
     if shown_labels(&instance.labels) != resource.value("labels") {
         let body = InstancesSetLabelsRequest::new().set_labels(&shape.labels);
         let body = body.set_or_clear_label_fingerprint(instance.label_fingerprint.clone());
-        change!(api, name, about!(api, set_labels, name).set_body(body.clone())).await?;
+        change!(
+            api,
+            name,
+            about!(api, set_labels, name).set_body(body.clone())
+        )
+        .await?;
     }
     if boot_script_digest(&instance) != resource.value("bootScript") {
         let mut body = instance.metadata.clone().unwrap_or_default();
         let ours = shape.metadata().items;
-        body.items.retain(|item| ours.iter().all(|own| own.key != item.key));
+        body.items
+            .retain(|item| ours.iter().all(|own| own.key != item.key));
         body.items.extend(ours);
         body.kind = None;
-        change!(api, name, about!(api, set_metadata, name).set_body(body.clone())).await?;
+        change!(
+            api,
+            name,
+            about!(api, set_metadata, name).set_body(body.clone())
+        )
+        .await?;
     }
     let mut tags = instance.tags.clone().unwrap_or_default();
     if !tags.items.contains(&shape.tag) {
         tags.items.push(shape.tag);
-        change!(api, name, about!(api, set_tags, name).set_body(tags.clone())).await?;
+        change!(
+            api,
+            name,
+            about!(api, set_tags, name).set_body(tags.clone())
+        )
+        .await?;
     }
-    if is_running(&instance) { Ok(()) } else { set_running(api, name, true).await }
+    if is_running(&instance) {
+        Ok(())
+    } else {
+        set_running(api, name, true).await
+    }
 }
 
 pub async fn set_running(api: &Api, name: &str, running: bool) -> Result<()> {

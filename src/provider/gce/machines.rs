@@ -14,23 +14,41 @@ use crate::error::Result;
 use crate::provider::Machine;
 
 pub async fn instances(api: &Api) -> Result<Vec<Instance>> {
-    list!(api, api.clients.instances.list().set_project(&api.site.project).set_zone(&api.site.zone)).await
+    list!(
+        api,
+        api.clients
+            .instances
+            .list()
+            .set_project(&api.site.project)
+            .set_zone(&api.site.zone)
+    )
+    .await
 }
 
 /// The name of the managed group that made a machine.
 pub fn manager(instance: &Instance) -> Option<&str> {
-    Some(metadata_value(&instance.metadata, "created-by")?.split_once("/instanceGroupManagers/")?.1)
+    Some(
+        metadata_value(&instance.metadata, "created-by")?
+            .split_once("/instanceGroupManagers/")?
+            .1,
+    )
 }
 
 /// A machine's handle is `<managed group>/<name>`, or only its name.
 pub async fn list(api: &Api, cluster_id: &str) -> Result<Vec<Machine>> {
     let machine = |found: &Instance| {
-        let mark = api.site.mark(text(&found.description)).filter(|mark| mark.id == cluster_id)?;
+        let mark = api
+            .site
+            .mark(text(&found.description))
+            .filter(|mark| mark.id == cluster_id)?;
         let name = text(&found.name);
         Some(Machine {
             name: name.into(),
             group: mark.group?,
-            address: found.network_interfaces.first().and_then(|interface| text(&interface.network_ip).parse().ok()),
+            address: found
+                .network_interfaces
+                .first()
+                .and_then(|interface| text(&interface.network_ip).parse().ok()),
             public_address: instance::public_address(found),
             running: instance::is_running(found),
             handle: manager(found).map_or(name.into(), |manager| format!("{manager}/{name}")),
@@ -49,7 +67,11 @@ fn batches(machines: &[Machine]) -> Vec<(Option<&str>, Vec<&str>)> {
             None => batches.push((None, vec![machine.name.as_str()])),
         }
     }
-    batches.extend(managed.into_iter().map(|(manager, names)| (Some(manager), names)));
+    batches.extend(
+        managed
+            .into_iter()
+            .map(|(manager, names)| (Some(manager), names)),
+    );
     batches
 }
 
@@ -63,7 +85,9 @@ pub async fn set_running(api: &Api, machines: &[Machine], running: bool) -> Resu
             }
         };
         let verb = if running { "start" } else { "stop" };
-        retry(attempt).await.map_err(|error| error.during(format!("cannot {verb} {}", names.join(", "))))
+        retry(attempt)
+            .await
+            .map_err(|error| error.during(format!("cannot {verb} {}", names.join(", "))))
     });
     join_all(steps).await.into_iter().collect()
 }
@@ -77,7 +101,9 @@ pub async fn remove(api: &Api, machines: &[Machine]) -> Result<()> {
                 None => instance::delete(api, &names.concat()).await,
             }
         };
-        retry(attempt).await.map_err(|error| error.during(format!("cannot remove {}", names.join(", "))))
+        retry(attempt)
+            .await
+            .map_err(|error| error.during(format!("cannot remove {}", names.join(", "))))
     });
     join_all(steps).await.into_iter().collect()
 }

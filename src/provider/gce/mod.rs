@@ -46,7 +46,12 @@ use crate::profile::Gce;
 use crate::state::Store;
 
 pub fn resources(settings: &Gce, blueprint: &Blueprint, inputs: &Inputs) -> Result<Vec<Resource>> {
-    let design = Design { settings, blueprint, inputs, site: Site::new(settings, blueprint.name()) };
+    let design = Design {
+        settings,
+        blueprint,
+        inputs,
+        site: Site::new(settings, blueprint.name()),
+    };
     let mut resources = Vec::from_iter(network::wanted(&design));
     resources.extend(subnet::wanted(&design));
     resources.extend(pod_range::wanted(&design));
@@ -75,7 +80,11 @@ fn check_names(resources: &[Resource]) -> Result<()> {
     let mut taken = HashSet::new();
     for resource in resources {
         for name in group::names_taken_by(resource) {
-            let limit = if resource.kind == group::KIND { group::LONGEST_NAME } else { site::LONGEST_NAME };
+            let limit = if resource.kind == group::KIND {
+                group::LONGEST_NAME
+            } else {
+                site::LONGEST_NAME
+            };
             let fault = if resource.name.len() > limit {
                 format!("is longer than the {limit} characters that GCE allows")
             } else if !taken.insert((&resource.kind, name.clone())) {
@@ -84,7 +93,9 @@ fn check_names(resources: &[Resource]) -> Result<()> {
                 continue;
             };
             let error = Error::invalid(format!("the {} name {name} {fault}", resource.kind));
-            return Err(error.hint("choose a shorter or different name for the cluster or the pool"));
+            return Err(
+                error.hint("choose a shorter or different name for the cluster or the pool")
+            );
         }
     }
     Ok(())
@@ -95,11 +106,20 @@ pub fn public_address_id(group: &Group) -> String {
 }
 
 pub fn boot_fragment(_: &Gce, store_name: &str) -> Result<String> {
-    crate::template::render(include_str!("../../../templates/boot/gce.sh"), &json!({"bucket": store_name}))
+    crate::template::render(
+        include_str!("../../../templates/boot/gce.sh"),
+        &json!({"bucket": store_name}),
+    )
 }
 
-pub async fn connect(settings: &Gce, cluster_name: &str, timeout: Option<Duration>) -> Result<Box<dyn Provider>> {
-    Ok(Box::new(Api::new(Site::new(settings, cluster_name), timeout).await?))
+pub async fn connect(
+    settings: &Gce,
+    cluster_name: &str,
+    timeout: Option<Duration>,
+) -> Result<Box<dyn Provider>> {
+    Ok(Box::new(
+        Api::new(Site::new(settings, cluster_name), timeout).await?,
+    ))
 }
 
 fn unsupported(verb: &str, kind: &str) -> Error {

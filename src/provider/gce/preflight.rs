@@ -21,9 +21,19 @@ pub async fn problems(api: &Api, blueprint: &Blueprint, changes: &[Change]) -> R
     let is_new = |change: &&Change| matches!(change.action, Action::Create | Action::Replace);
     // With the image that the cluster has recorded, which may have outlived its family.
     let new: Vec<(&Group, &str)> = (changes.iter().filter(is_new).map(|change| &change.resource))
-        .filter_map(|resource| Some((blueprint.group(resource.group.as_ref()?)?, resource.value("image"))))
+        .filter_map(|resource| {
+            Some((
+                blueprint.group(resource.group.as_ref()?)?,
+                resource.value("image"),
+            ))
+        })
         .collect();
-    let secure_boot = blueprint.profile.provider.gce.as_ref().is_some_and(|settings| settings.secure_boot);
+    let secure_boot = blueprint
+        .profile
+        .provider
+        .gce
+        .as_ref()
+        .is_some_and(|settings| settings.secure_boot);
     let (zone, (cpus, types), disks, images, network, quotas) = futures::try_join!(
         zone_problem(api).boxed(),
         machine_types(api, changes).boxed(),
@@ -38,24 +48,56 @@ pub async fn problems(api: &Api, blueprint: &Blueprint, changes: &[Change]) -> R
 
 async fn zone_problem(api: &Api) -> Result<Option<String>> {
     let Site { project, zone, .. } = &api.site;
-    Ok(match read!(api, zone, api.clients.zones.get().set_project(project).set_zone(zone)).await? {
-        None => Some(format!("project {project} has no zone {zone}; `gcloud compute zones list` shows those it has")),
-        Some(found) if found.status == Some(zone::Status::Down) => Some(format!("zone {zone} is down; choose another")),
-        Some(_) => None,
-    })
+    Ok(
+        match read!(
+            api,
+            zone,
+            api.clients.zones.get().set_project(project).set_zone(zone)
+        )
+        .await?
+        {
+            None => Some(format!(
+                "project {project} has no zone {zone}; `gcloud compute zones list` shows those it has"
+            )),
+            Some(found) if found.status == Some(zone::Status::Down) => {
+                Some(format!("zone {zone} is down; choose another"))
+            }
+            Some(_) => None,
+        },
+    )
 }
 
 /// The vCPUs of each machine type that the changes involve, and the wanted types that the zone lacks.
-async fn machine_types(api: &Api, changes: &[Change]) -> Result<(BTreeMap<String, i32>, Vec<String>)> {
+async fn machine_types(
+    api: &Api,
+    changes: &[Change],
+) -> Result<(BTreeMap<String, i32>, Vec<String>)> {
     let Site { project, zone, .. } = &api.site;
-    let pending = || changes.iter().filter(|change| change.is_pending() && change.action != Action::Delete);
-    let wanted: BTreeSet<&str> = pending().map(|change| change.resource.value("machineType")).collect();
+    let pending = || {
+        changes
+            .iter()
+            .filter(|change| change.is_pending() && change.action != Action::Delete)
+    };
+    let wanted: BTreeSet<&str> = pending()
+        .map(|change| change.resource.value("machineType"))
+        .collect();
     let mut names = wanted.clone();
     names.extend(pending().filter_map(|change| Some(change.live.as_ref()?.value("machineType"))));
     names.remove("");
     let lookups = names.iter().map(|name| async move {
-        let request = || api.clients.machine_types.get().set_project(project).set_zone(zone).set_machine_type(*name);
-        if crate::profile::is_label(name) { read!(api, name, request()).await } else { Ok(None) }
+        let request = || {
+            api.clients
+                .machine_types
+                .get()
+                .set_project(project)
+                .set_zone(zone)
+                .set_machine_type(*name)
+        };
+        if crate::profile::is_label(name) {
+            read!(api, name, request()).await
+        } else {
+            Ok(None)
+        }
     });
     let (mut cpus, mut problems) = (BTreeMap::new(), Vec::new());
     for (name, found) in names.iter().zip(try_join_all(lookups).await?) {
@@ -72,92 +114,183 @@ async fn machine_types(api: &Api, changes: &[Change]) -> Result<(BTreeMap<String
 
 async fn disk_problems(api: &Api, groups: &[(&Group, &str)]) -> Result<Vec<String>> {
     let zone = &api.site.zone;
-    let disks = groups.iter().flat_map(|(group, _)| group.data_disk.iter().chain([&group.boot_disk]));
+    let disks = groups
+        .iter()
+        .flat_map(|(group, _)| group.data_disk.iter().chain([&group.boot_disk]));
     let kinds: BTreeSet<&str> = disks.map(|disk| disk.kind.as_str()).collect();
     let lookups = kinds.iter().map(|kind| async move {
-        let url = format!("{}/compute/v1/{}", endpoint("compute"), api.site.zonal("diskTypes", kind));
-        if crate::profile::is_label(kind) { present(api.rest(Method::GET, &url, None).await?) } else { Ok(None) }
+        let url = format!(
+            "{}/compute/v1/{}",
+            endpoint("compute"),
+            api.site.zonal("diskTypes", kind)
+        );
+        if crate::profile::is_label(kind) {
+            present(api.rest(Method::GET, &url, None).await?)
+        } else {
+            Ok(None)
+        }
     });
-    let missing = kinds.iter().zip(try_join_all(lookups).await?).filter(|(_, found)| found.is_none());
+    let missing = kinds
+        .iter()
+        .zip(try_join_all(lookups).await?)
+        .filter(|(_, found)| found.is_none());
     let mut problems: Vec<String> = missing
-        .map(|(kind, _)| format!("zone {zone} has no disk type {kind}; see `gcloud compute disk-types list`"))
+        .map(|(kind, _)| {
+            format!("zone {zone} has no disk type {kind}; see `gcloud compute disk-types list`")
+        })
         .collect();
-    let smallest = groups.iter().filter_map(|(group, _)| group.data_disk.as_ref()).map(|disk| disk.size.0).min();
+    let smallest = groups
+        .iter()
+        .filter_map(|(group, _)| group.data_disk.as_ref())
+        .map(|disk| disk.size.0)
+        .min();
     if let Some(size) = smallest.filter(|size| *size < SMALLEST_DISK_GB) {
-        problems.push(format!("a dataDisk of {size}GB is below GCE's smallest; use at least {SMALLEST_DISK_GB}GB"));
+        problems.push(format!(
+            "a dataDisk of {size}GB is below GCE's smallest; use at least {SMALLEST_DISK_GB}GB"
+        ));
     }
     Ok(problems)
 }
 
-async fn image_problems(api: &Api, groups: &[(&Group, &str)], secure_boot: bool) -> Result<Vec<String>> {
+async fn image_problems(
+    api: &Api,
+    groups: &[(&Group, &str)],
+    secure_boot: bool,
+) -> Result<Vec<String>> {
     let names: BTreeSet<&str> = groups.iter().map(|(_, image)| *image).collect();
     let found = try_join_all(names.iter().map(|name| image::find(api, name))).await?;
     let problem = |(name, found): (&&str, Option<Image>)| {
-        let Some(found) = found else { return Some(image::missing(name)) };
+        let Some(found) = found else {
+            return Some(image::missing(name));
+        };
         if found.architecture == Some(images::Architecture::Arm64) {
-            return Some(format!("the image {name} is for ARM, and releases are for x86-64; choose another"));
+            return Some(format!(
+                "the image {name} is for ARM, and releases are for x86-64; choose another"
+            ));
         }
         let uefi = Some(guest_os_feature::Type::UefiCompatible);
-        if secure_boot && found.guest_os_features.iter().all(|feature| feature.r#type != uefi) {
+        if secure_boot
+            && found
+                .guest_os_features
+                .iter()
+                .all(|feature| feature.r#type != uefi)
+        {
             return Some(format!(
                 "the image {name} is not UEFI_COMPATIBLE; choose another, or turn provider.gce.secureBoot off"
             ));
         }
         let needed = found.disk_size_gb.unwrap_or(0);
-        let size = groups.iter().filter(|(_, image)| image == name).map(|(group, _)| group.boot_disk.size.0).min()?;
-        (i64::from(size) < needed)
-            .then(|| format!("a bootDisk of {size}GB cannot hold the image {name}; use at least {needed}GB"))
+        let size = groups
+            .iter()
+            .filter(|(_, image)| image == name)
+            .map(|(group, _)| group.boot_disk.size.0)
+            .min()?;
+        (i64::from(size) < needed).then(|| {
+            format!("a bootDisk of {size}GB cannot hold the image {name}; use at least {needed}GB")
+        })
     };
     Ok(names.iter().zip(found).filter_map(problem).collect())
 }
 
 /// Only an existing network can surprise us.
-async fn network_problems(api: &Api, blueprint: &Blueprint, changes: &[Change]) -> Result<Vec<String>> {
-    let Site { project, region, .. } = &api.site;
-    let Some(settings) = &blueprint.profile.provider.gce else { return Ok(Vec::new()) };
-    let Some(name) = &settings.network else { return Ok(Vec::new()) };
-    let Some(found) = read!(api, name, api.clients.networks.get().set_project(project).set_network(name)).await? else {
-        return Ok(vec![format!("project {project} has no network {name}; correct or remove provider.gce.network")]);
+async fn network_problems(
+    api: &Api,
+    blueprint: &Blueprint,
+    changes: &[Change],
+) -> Result<Vec<String>> {
+    let Site {
+        project, region, ..
+    } = &api.site;
+    let Some(settings) = &blueprint.profile.provider.gce else {
+        return Ok(Vec::new());
     };
-    let (mut subnets, mut routers) = futures::try_join!(survey::subnets(api).boxed(), survey::routers(api).boxed())?;
+    let Some(name) = &settings.network else {
+        return Ok(Vec::new());
+    };
+    let Some(found) = read!(
+        api,
+        name,
+        api.clients
+            .networks
+            .get()
+            .set_project(project)
+            .set_network(name)
+    )
+    .await?
+    else {
+        return Ok(vec![format!(
+            "project {project} has no network {name}; correct or remove provider.gce.network"
+        )]);
+    };
+    let (mut subnets, mut routers) =
+        futures::try_join!(survey::subnets(api).boxed(), survey::routers(api).boxed())?;
     subnets.retain(|subnet| name_in(&subnet.network) == name);
     routers.retain(|router| name_in(&router.network) == name);
     let mut problems = range_clashes(&subnets, changes);
     if let Some(wanted) = &settings.subnet {
-        match subnets.iter().find(|subnet| text(&subnet.name) == wanted).map(|subnet| text(&subnet.ip_cidr_range)) {
-            None => {
-                problems.push(format!("network {name} has no subnet {wanted} in {region}; correct provider.gce.subnet"))
-            }
-            Some(range) if range != blueprint.node_cidr.to_string() => problems
-                .push(format!("subnet {wanted} is {range}, not {}; set network.nodeCidr to it", blueprint.node_cidr)),
+        match subnets
+            .iter()
+            .find(|subnet| text(&subnet.name) == wanted)
+            .map(|subnet| text(&subnet.ip_cidr_range))
+        {
+            None => problems.push(format!(
+                "network {name} has no subnet {wanted} in {region}; correct provider.gce.subnet"
+            )),
+            Some(range) if range != blueprint.node_cidr.to_string() => problems.push(format!(
+                "subnet {wanted} is {range}, not {}; set network.nodeCidr to it",
+                blueprint.node_cidr
+            )),
             Some(_) => {}
         }
     }
-    if !settings.public_nodes && !routers.iter().any(|each| router::translates(each, settings.subnet.as_deref())) {
-        let remedy = if settings.has_public_masters() { "add one, or set provider.gce.publicNodes" } else { "add one" };
+    if !settings.public_nodes
+        && !routers
+            .iter()
+            .any(|each| router::translates(each, settings.subnet.as_deref()))
+    {
+        let remedy = if settings.has_public_masters() {
+            "add one, or set provider.gce.publicNodes"
+        } else {
+            "add one"
+        };
         problems.push(format!(
             "network {name} has no Cloud NAT in {region} for the private machines, which install packages; {remedy}"
         ));
     }
     if blueprint.profile.is_mizar() && network::mtu(&found) < network::MIZAR_MTU {
         let (has, needs) = (network::mtu(&found), network::MIZAR_MTU);
-        problems.push(format!("network {name} has MTU {has} and Mizar needs {needs}; raise it, or use a new network"));
+        problems.push(format!(
+            "network {name} has MTU {has} and Mizar needs {needs}; raise it, or use a new network"
+        ));
     }
     Ok(problems)
 }
 
 fn range_clashes(subnets: &[Subnetwork], changes: &[Change]) -> Vec<String> {
-    let new = changes.iter().filter(|change| change.action == Action::Create).map(|change| &change.resource);
-    let new = new.filter(|resource| [subnet::KIND, pod_range::KIND].contains(&resource.kind.as_str()));
-    let wanted =
-        new.flat_map(|resource| [("range", "nodeCidr"), ("pods", "podCidr")].map(|f| (resource.value(f.0), f.1)));
+    let new = changes
+        .iter()
+        .filter(|change| change.action == Action::Create)
+        .map(|change| &change.resource);
+    let new =
+        new.filter(|resource| [subnet::KIND, pod_range::KIND].contains(&resource.kind.as_str()));
+    let wanted = new.flat_map(|resource| {
+        [("range", "nodeCidr"), ("pods", "podCidr")].map(|f| (resource.value(f.0), f.1))
+    });
     let clash = |(range, setting): (&str, &str)| {
         let range: Ipv4Net = range.parse().ok()?;
         subnets.iter().find_map(|subnet| {
-            let secondary = subnet.secondary_ip_ranges.iter().map(|each| &each.ip_cidr_range);
-            let mut taken = secondary.chain([&subnet.ip_cidr_range]).filter_map(|taken| text(taken).parse().ok());
+            let secondary = subnet
+                .secondary_ip_ranges
+                .iter()
+                .map(|each| &each.ip_cidr_range);
+            let mut taken = secondary
+                .chain([&subnet.ip_cidr_range])
+                .filter_map(|taken| text(taken).parse().ok());
             let taken = taken.find(|taken| overlap(*taken, range))?;
-            Some(format!("{range} overlaps {taken} of subnet {}; set another network.{setting}", text(&subnet.name)))
+            Some(format!(
+                "{range} overlaps {taken} of subnet {}; set another network.{setting}",
+                text(&subnet.name)
+            ))
         })
     };
     wanted.filter_map(clash).collect()

@@ -21,8 +21,16 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(status: u16, reason: &str, message: &str) -> Self {
-        let shown = if reason.is_empty() { message.into() } else { format!("{message} ({reason})") };
-        Self { status, reason: reason.replace('_', "").to_lowercase(), message: shown }
+        let shown = if reason.is_empty() {
+            message.into()
+        } else {
+            format!("{message} ({reason})")
+        };
+        Self {
+            status,
+            reason: reason.replace('_', "").to_lowercase(),
+            message: shown,
+        }
     }
 
     pub fn unanswered(error: &dyn std::error::Error) -> Self {
@@ -30,21 +38,37 @@ impl Refusal {
     }
 
     pub fn of_login(error: &CredentialsError) -> Self {
-        let reason = if error.is_transient() { "loginunreachable" } else { "nologin" };
+        let reason = if error.is_transient() {
+            "loginunreachable"
+        } else {
+            "nologin"
+        };
         let message = format!("cannot log in to Google Cloud: {}", with_causes(error));
-        Self { status: UNANSWERED, reason: reason.into(), message }
+        Self {
+            status: UNANSWERED,
+            reason: reason.into(),
+            message,
+        }
     }
 
     pub fn of_reply(status: u16, body: &[u8]) -> Self {
         let error = &serde_json::from_slice::<Value>(body).unwrap_or_default()["error"];
-        let reason = error["errors"][0]["reason"].as_str().or(error["status"].as_str());
+        let reason = error["errors"][0]["reason"]
+            .as_str()
+            .or(error["status"].as_str());
         let fallback = format!("HTTP status {status}");
-        Self::new(status, reason.unwrap_or_default(), error["message"].as_str().unwrap_or(&fallback))
+        Self::new(
+            status,
+            reason.unwrap_or_default(),
+            error["message"].as_str().unwrap_or(&fallback),
+        )
     }
 
     pub fn of_client(error: google_cloud_compute_v1::Error) -> Self {
         use google_cloud_gax::error::rpc::StatusDetails;
-        if let Some(login) = std::error::Error::source(&error).and_then(|source| source.downcast_ref()) {
+        if let Some(login) =
+            std::error::Error::source(&error).and_then(|source| source.downcast_ref())
+        {
             return Self::of_login(login);
         }
         match (error.http_status_code(), error.status()) {
@@ -66,14 +90,25 @@ impl Refusal {
     /// A finished operation answers 200 even when it has failed.
     pub fn of_operation(operation: &Operation) -> Option<Self> {
         let errors = &operation.error.as_ref()?.errors;
-        let status = operation.http_error_status_code.and_then(|code| code.try_into().ok()).unwrap_or(400);
+        let status = operation
+            .http_error_status_code
+            .and_then(|code| code.try_into().ok())
+            .unwrap_or(400);
         let messages: Vec<&str> = errors.iter().map(|error| text(&error.message)).collect();
-        Some(Self::new(status, errors.first().map_or("", |error| text(&error.code)), &messages.join("; ")))
+        Some(Self::new(
+            status,
+            errors.first().map_or("", |error| text(&error.code)),
+            &messages.join("; "),
+        ))
     }
 
     /// Without the message, which may quote what was sent.
     pub fn summary(&self) -> String {
-        let status = if self.status == UNANSWERED { "no answer".into() } else { self.status.to_string() };
+        let status = if self.status == UNANSWERED {
+            "no answer".into()
+        } else {
+            self.status.to_string()
+        };
         format!("{status} {}", self.reason).trim_end().into()
     }
 
@@ -96,8 +131,13 @@ impl Refusal {
 
     /// A deletion that is blocked by something whose name shows that it is not on its way out with the cluster.
     pub fn is_blocked_by_stranger(&self, cluster: &str) -> bool {
-        let holder = self.message.split_once("used by '").and_then(|(_, rest)| rest.split('\'').next());
-        holder.and_then(|link| link.rsplit('/').next()).is_some_and(|name| !name.starts_with(cluster))
+        let holder = self
+            .message
+            .split_once("used by '")
+            .and_then(|(_, rest)| rest.split('\'').next());
+        holder
+            .and_then(|link| link.rsplit('/').next())
+            .is_some_and(|name| !name.starts_with(cluster))
     }
 
     /// Whether the step may succeed when it starts afresh.
@@ -106,8 +146,9 @@ impl Refusal {
             return false;
         }
         let names_account = self.message.contains("gserviceaccount.com");
-        let account_is_too_new =
-            names_account && (self.reason == "externalresourcenotfound" || self.message.contains("does not exist"));
+        let account_is_too_new = names_account
+            && (self.reason == "externalresourcenotfound"
+                || self.message.contains("does not exist"));
         account_is_too_new
             || matches!(
                 self.reason.as_str(),
@@ -126,13 +167,19 @@ impl Refusal {
         }
         let remedy = match (self.reason.as_str(), self.status) {
             ("nologin" | "loginunreachable", _) | (_, 401) => login::REMEDY,
-            ("quotaexceeded", _) => "free or raise the quota, or plan less; `up` then continues where it stopped",
+            ("quotaexceeded", _) => {
+                "free or raise the quota, or plan less; `up` then continues where it stopped"
+            }
             (reason, _) if reason.starts_with("zoneresourcepoolexhausted") => {
                 "the zone is out of such machines; choose another machine type or zone, or run `up` again later"
             }
-            ("servicedisabled" | "accessnotconfigured" | "userprojectdenied", _) => login::QUOTA_PROJECT_REMEDY,
+            ("servicedisabled" | "accessnotconfigured" | "userprojectdenied", _) => {
+                login::QUOTA_PROJECT_REMEDY
+            }
             _ if self.message.contains("serviceusage.services.use") => login::QUOTA_PROJECT_REMEDY,
-            (_, 403) => "check that the API is enabled and that you have the roles that docs/gce.md lists",
+            (_, 403) => {
+                "check that the API is enabled and that you have the roles that docs/gce.md lists"
+            }
             _ => return None,
         };
         Some(remedy.into())
@@ -141,8 +188,15 @@ impl Refusal {
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
-        let error = if refusal.passes() { Error::passing(&refusal.message) } else { Error::failed(&refusal.message) };
-        Error { hint: refusal.remedy(), ..error }
+        let error = if refusal.passes() {
+            Error::passing(&refusal.message)
+        } else {
+            Error::failed(&refusal.message)
+        };
+        Error {
+            hint: refusal.remedy(),
+            ..error
+        }
     }
 }
 
@@ -159,7 +213,11 @@ mod tests {
 
     #[test]
     fn a_stock_out_is_final_although_its_status_is_503() {
-        let error = Error::from(Refusal::new(503, "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS", "none left"));
+        let error = Error::from(Refusal::new(
+            503,
+            "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS",
+            "none left",
+        ));
         assert!(!error.is_passing() && error.hint.is_some());
     }
 
@@ -168,16 +226,31 @@ mod tests {
         let error = |message| Error::from(Refusal::new(412, "conditionNotMet", message));
         assert!(error("Supplied fingerprint does not match").is_passing());
         for (message, remedy) in [
-            ("denied by org policy: [constraints/compute.managed.vmExternalIpAccess]", "publicMasters"),
-            ("constraints/compute.vmExternalIpAccess; constraints/compute.requireShieldedVm", "secureBoot"),
-            ("denied by custom org policy: [customConstraints/custom.onlyE2]", "administrator"),
+            (
+                "denied by org policy: [constraints/compute.managed.vmExternalIpAccess]",
+                "publicMasters",
+            ),
+            (
+                "constraints/compute.vmExternalIpAccess; constraints/compute.requireShieldedVm",
+                "secureBoot",
+            ),
+            (
+                "denied by custom org policy: [customConstraints/custom.onlyE2]",
+                "administrator",
+            ),
         ] {
-            assert!(!error(message).is_passing() && error(message).hint.unwrap().contains(remedy), "{message}");
+            assert!(
+                !error(message).is_passing() && error(message).hint.unwrap().contains(remedy),
+                "{message}"
+            );
         }
     }
 
     #[test]
     fn a_reply_that_is_not_json_still_has_a_message() {
-        assert_eq!(Error::from(Refusal::of_reply(400, b"<html>")).message, "HTTP status 400");
+        assert_eq!(
+            Error::from(Refusal::of_reply(400, b"<html>")).message,
+            "HTTP status 400"
+        );
     }
 }

@@ -22,7 +22,10 @@ struct Renewing {
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         let client = crate::state::with_server_time(ReqwestConnector::default().connect(options)?);
-        Ok(HttpClient::new(Renewing { client, login: self.0.clone() }))
+        Ok(HttpClient::new(Renewing {
+            client,
+            login: self.0.clone(),
+        }))
     }
 }
 
@@ -35,7 +38,12 @@ impl HttpService for Renewing {
             return Ok(response);
         }
         self.login.renew(session);
-        let Some(token) = self.login.header_map().await.ok().and_then(|mut headers| headers.remove(AUTHORIZATION))
+        let Some(token) = self
+            .login
+            .header_map()
+            .await
+            .ok()
+            .and_then(|mut headers| headers.remove(AUTHORIZATION))
         else {
             return Ok(response);
         };

@@ -2,7 +2,9 @@
 //!
 //! An existing network gets none: a NAT for all subnets must be its only one, and that is for its owner to decide.
 
-use google_cloud_compute_v1::model::router_nat::{NatIpAllocateOption, SourceSubnetworkIpRangesToNat as Coverage};
+use google_cloud_compute_v1::model::router_nat::{
+    NatIpAllocateOption, SourceSubnetworkIpRangesToNat as Coverage,
+};
 use google_cloud_compute_v1::model::{Router, RouterNat};
 
 use super::api::{Api, change, remove};
@@ -23,20 +25,33 @@ pub fn wanted(design: &Design) -> Option<Resource> {
 }
 
 pub fn found(site: &Site, router: &Router) -> Live {
-    network::found_within(name_in(&router.network), site.live(KIND, &router.name, &router.description))
-        .field("nat", translates(router, None))
+    network::found_within(
+        name_in(&router.network),
+        site.live(KIND, &router.name, &router.description),
+    )
+    .field("nat", translates(router, None))
 }
 
 /// Whether machines get out through this router: those of the named subnet, or with None those of any new one.
 pub fn translates(router: &Router, subnet: Option<&str>) -> bool {
-    router.nats.iter().any(|nat| match nat.source_subnetwork_ip_ranges_to_nat {
-        Some(Coverage::AllSubnetworksAllIpRanges | Coverage::AllSubnetworksAllPrimaryIpRanges) => true,
-        _ => nat.subnetworks.iter().any(|listed| Some(name_in(&listed.name)) == subnet),
-    })
+    router
+        .nats
+        .iter()
+        .any(|nat| match nat.source_subnetwork_ip_ranges_to_nat {
+            Some(
+                Coverage::AllSubnetworksAllIpRanges | Coverage::AllSubnetworksAllPrimaryIpRanges,
+            ) => true,
+            _ => nat
+                .subnetworks
+                .iter()
+                .any(|listed| Some(name_in(&listed.name)) == subnet),
+        })
 }
 
 pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
-    let Site { project, region, .. } = &api.site;
+    let Site {
+        project, region, ..
+    } = &api.site;
     let nat = RouterNat::new()
         .set_name(&resource.name)
         .set_source_subnetwork_ip_ranges_to_nat(Coverage::AllSubnetworksAllIpRanges)
@@ -52,12 +67,29 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
     change!(
         api,
         &resource.name,
-        api.clients.routers.insert().set_project(project).set_region(region).set_body(body.clone())
+        api.clients
+            .routers
+            .insert()
+            .set_project(project)
+            .set_region(region)
+            .set_body(body.clone())
     )
     .await
 }
 
 pub async fn delete(api: &Api, name: &str) -> Result<()> {
-    let Site { project, region, .. } = &api.site;
-    remove!(api, name, api.clients.routers.delete().set_project(project).set_region(region).set_router(name)).await
+    let Site {
+        project, region, ..
+    } = &api.site;
+    remove!(
+        api,
+        name,
+        api.clients
+            .routers
+            .delete()
+            .set_project(project)
+            .set_region(region)
+            .set_router(name)
+    )
+    .await
 }

@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use google_cloud_compute_v1::model::scheduling::{InstanceTerminationAction, OnHostMaintenance, ProvisioningModel};
+use google_cloud_compute_v1::model::scheduling::{
+    InstanceTerminationAction, OnHostMaintenance, ProvisioningModel,
+};
 use google_cloud_compute_v1::model::{
-    AccessConfig, AliasIpRange, AttachedDisk, AttachedDiskInitializeParams, Metadata, NetworkInterface, Scheduling,
-    ServiceAccount, ShieldedInstanceConfig, Tags, access_config, metadata,
+    AccessConfig, AliasIpRange, AttachedDisk, AttachedDiskInitializeParams, Metadata,
+    NetworkInterface, Scheduling, ServiceAccount, ShieldedInstanceConfig, Tags, access_config,
+    metadata,
 };
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +50,10 @@ pub struct Shape {
 impl Shape {
     pub fn of(design: &Design, group: &Group) -> Result<Self> {
         let input = |inputs: &BTreeMap<String, String>, key: &str| {
-            inputs.get(key).cloned().ok_or_else(|| Error::failed(format!("{} lacks its image or script", group.name)))
+            inputs
+                .get(key)
+                .cloned()
+                .ok_or_else(|| Error::failed(format!("{} lacks its image or script", group.name)))
         };
         Ok(Self {
             description: design.description_of(&group.name),
@@ -62,7 +68,10 @@ impl Shape {
             spot: group.spot,
             account: account::email(&design.site, &account::name(&design.site, group.role)),
             address: group.address,
-            pod_range: group.address.is_none().then(|| pod_range::range_name(design, &group.partition)),
+            pod_range: group
+                .address
+                .is_none()
+                .then(|| pod_range::range_name(design, &group.partition)),
             public: if group.address.is_some() {
                 design.settings.has_public_masters()
             } else {
@@ -76,9 +85,15 @@ impl Shape {
     pub fn needs(&self, design: &Design, group: &Group) -> Vec<String> {
         let place = match design.settings.subnet {
             None => Some(id(subnet::KIND, &self.subnet)),
-            Some(_) => self.pod_range.as_ref().map(|_| id(pod_range::KIND, &pod_range::name(design, &group.partition))),
+            Some(_) => self
+                .pod_range
+                .as_ref()
+                .map(|_| id(pod_range::KIND, &pod_range::name(design, &group.partition))),
         };
-        place.into_iter().chain([id(access::KIND, &design.site.cluster)]).collect()
+        place
+            .into_iter()
+            .chain([id(access::KIND, &design.site.cluster)])
+            .collect()
     }
 
     /// Adds the fields that only a new machine can change.
@@ -103,12 +118,17 @@ impl Shape {
             .set_disk_size_gb(self.boot_disk)
             .set_disk_type(disk_type)
             .set_labels(marks);
-        AttachedDisk::new().set_boot(true).set_auto_delete(true).set_initialize_params(parameters)
+        AttachedDisk::new()
+            .set_boot(true)
+            .set_auto_delete(true)
+            .set_initialize_params(parameters)
     }
 
     pub fn interface(&self, site: &Site, reserved: Option<Ipv4Addr>) -> NetworkInterface {
         let block = |range: &String| {
-            AliasIpRange::new().set_subnetwork_range_name(range).set_ip_cidr_range(format!("/{POD_BLOCK_PREFIX}"))
+            AliasIpRange::new()
+                .set_subnetwork_range_name(range)
+                .set_ip_cidr_range(format!("/{POD_BLOCK_PREFIX}"))
         };
         let public = AccessConfig::new()
             .set_type(access_config::Type::OneToOneNat)
@@ -122,7 +142,10 @@ impl Shape {
 
     pub fn metadata(&self) -> Metadata {
         let item = |key: &str, value: &str| metadata::Items::new().set_key(key).set_value(value);
-        let mut items = vec![item(BOOT_SCRIPT_KEY, &self.boot_script), item("block-project-ssh-keys", "true")];
+        let mut items = vec![
+            item(BOOT_SCRIPT_KEY, &self.boot_script),
+            item("block-project-ssh-keys", "true"),
+        ];
         if self.pod_range.is_some() {
             // Or Google's guest agent routes the pod block to the machine. The boot script sees to older agents.
             items.push(item("disable-address-manager", "true"));
@@ -144,7 +167,9 @@ impl Shape {
     }
 
     pub fn identity(&self) -> ServiceAccount {
-        ServiceAccount::new().set_email(&self.account).set_scopes([STORAGE_SCOPE])
+        ServiceAccount::new()
+            .set_email(&self.account)
+            .set_scopes([STORAGE_SCOPE])
     }
 
     pub fn scheduling(&self) -> Option<Scheduling> {
@@ -159,13 +184,22 @@ impl Shape {
 }
 
 pub fn is_spot(scheduling: &Option<Scheduling>) -> bool {
-    scheduling.as_ref().is_some_and(|scheduling| scheduling.provisioning_model == Some(ProvisioningModel::Spot))
+    scheduling
+        .as_ref()
+        .is_some_and(|scheduling| scheduling.provisioning_model == Some(ProvisioningModel::Spot))
 }
 
 pub fn has_secure_boot(shielding: &Option<ShieldedInstanceConfig>) -> bool {
-    shielding.as_ref().is_some_and(|shielding| shielding.enable_secure_boot == Some(true))
+    shielding
+        .as_ref()
+        .is_some_and(|shielding| shielding.enable_secure_boot == Some(true))
 }
 
 pub fn metadata_value<'a>(metadata: &'a Option<Metadata>, key: &str) -> Option<&'a str> {
-    metadata.as_ref()?.items.iter().find(|item| text(&item.key) == key).map(|item| text(&item.value))
+    metadata
+        .as_ref()?
+        .items
+        .iter()
+        .find(|item| text(&item.key) == key)
+        .map(|item| text(&item.value))
 }

@@ -38,7 +38,12 @@ pub struct Mark {
 impl Site {
     pub fn new(settings: &Gce, cluster: &str) -> Self {
         let (project, zone) = (settings.project.clone(), settings.zone.clone());
-        Self { project, region: settings.region().into(), zone, cluster: cluster.into() }
+        Self {
+            project,
+            region: settings.region().into(),
+            zone,
+            cluster: cluster.into(),
+        }
     }
 
     pub fn global(&self, collection: &str, name: &str) -> String {
@@ -46,11 +51,17 @@ impl Site {
     }
 
     pub fn regional(&self, collection: &str, name: &str) -> String {
-        format!("projects/{}/regions/{}/{collection}/{name}", self.project, self.region)
+        format!(
+            "projects/{}/regions/{}/{collection}/{name}",
+            self.project, self.region
+        )
     }
 
     pub fn zonal(&self, collection: &str, name: &str) -> String {
-        format!("projects/{}/zones/{}/{collection}/{name}", self.project, self.zone)
+        format!(
+            "projects/{}/zones/{}/{collection}/{name}",
+            self.project, self.zone
+        )
     }
 
     /// The network tag by which firewall rules find a role's machines.
@@ -61,12 +72,21 @@ impl Site {
     /// None unless the mark names exactly this cluster.
     pub fn mark(&self, description: &str) -> Option<Mark> {
         let mark: Value = serde_json::from_str(description).ok()?;
-        let id = mark[ID_MARK].as_str().filter(|_| mark[NAME_MARK] == self.cluster)?;
-        Some(Mark { id: id.into(), group: mark["group"].as_str().map(Into::into) })
+        let id = mark[ID_MARK]
+            .as_str()
+            .filter(|_| mark[NAME_MARK] == self.cluster)?;
+        Some(Mark {
+            id: id.into(),
+            group: mark["group"].as_str().map(Into::into),
+        })
     }
 
     pub fn live(&self, kind: &str, name: &Option<String>, description: &Option<String>) -> Live {
-        Live::new(kind, text(name), self.mark(text(description)).map(|mark| mark.id))
+        Live::new(
+            kind,
+            text(name),
+            self.mark(text(description)).map(|mark| mark.id),
+        )
     }
 }
 
@@ -76,17 +96,24 @@ impl Design<'_> {
     }
 
     pub fn description_of(&self, group: &str) -> String {
-        json!({NAME_MARK: self.site.cluster, ID_MARK: self.inputs.cluster_id, "group": group}).to_string()
+        json!({NAME_MARK: self.site.cluster, ID_MARK: self.inputs.cluster_id, "group": group})
+            .to_string()
     }
 
     /// A resource whose fields say all that is needed to create it, but for its mark.
     pub fn marked(&self, kind: &str, name: &str) -> Resource {
-        Resource { spec: json!({"description": self.description()}), ..Resource::new(kind, name) }
+        Resource {
+            spec: json!({"description": self.description()}),
+            ..Resource::new(kind, name)
+        }
     }
 
     /// The marks are labels too, so that bills can be split by cluster.
     pub fn labels(&self) -> BTreeMap<String, String> {
-        let marks = [(NAME_MARK, self.site.cluster.as_str()), (ID_MARK, self.inputs.cluster_id)];
+        let marks = [
+            (NAME_MARK, self.site.cluster.as_str()),
+            (ID_MARK, self.inputs.cluster_id),
+        ];
         let mut labels = self.blueprint.profile.labels.clone();
         labels.extend(marks.map(|(key, value)| (key.into(), value.into())));
         labels
@@ -125,14 +152,23 @@ pub fn is_mark(label: &str) -> bool {
 
 /// Labels as a plan shows them.
 pub fn shown_labels<'a>(labels: impl IntoIterator<Item = (&'a String, &'a String)>) -> String {
-    listed(labels.into_iter().filter(|(key, _)| !is_mark(key)).map(|(key, value)| format!("{key}={value}")))
+    listed(
+        labels
+            .into_iter()
+            .filter(|(key, _)| !is_mark(key))
+            .map(|(key, value)| format!("{key}={value}")),
+    )
 }
 
 /// A set as a field's value: GCE does not promise to keep the order.
 pub fn listed(items: impl IntoIterator<Item = String>) -> String {
     let mut items = Vec::from_iter(items);
     items.sort();
-    if items.is_empty() { "none".into() } else { items.join(",") }
+    if items.is_empty() {
+        "none".into()
+    } else {
+        items.join(",")
+    }
 }
 
 #[cfg(test)]
@@ -143,10 +179,17 @@ mod tests {
     fn only_the_exact_cluster_name_makes_a_mark() {
         let site = Site::new(&Gce::default(), "perf");
         let owner = |description: &str| site.mark(description).map(|mark| mark.id);
-        assert_eq!(owner(r#"{"scaleout-cluster":"perf","scaleout-id":"7"}"#), Some("7".into()));
-        for other in
-            [r#"{"scaleout-cluster":"perf-2","scaleout-id":"7"}"#, r#"{"scaleout-cluster":"perf"}"#, "[1]", "perf", ""]
-        {
+        assert_eq!(
+            owner(r#"{"scaleout-cluster":"perf","scaleout-id":"7"}"#),
+            Some("7".into())
+        );
+        for other in [
+            r#"{"scaleout-cluster":"perf-2","scaleout-id":"7"}"#,
+            r#"{"scaleout-cluster":"perf"}"#,
+            "[1]",
+            "perf",
+            "",
+        ] {
             assert_eq!(owner(other), None, "{other}");
         }
     }

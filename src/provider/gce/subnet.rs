@@ -14,15 +14,24 @@ use crate::error::Result;
 
 pub const KIND: &str = "subnet";
 pub const POD_RANGE_NAME: &str = "pods";
-pub const NEVER_MOVES: OnChange = OnChange::Refuse("addresses never move; use a new partition or cluster");
+pub const NEVER_MOVES: OnChange =
+    OnChange::Refuse("addresses never move; use a new partition or cluster");
 
 fn own_name(design: &Design, part: &str) -> String {
     format!("{}-{part}", design.site.cluster)
 }
 
 pub fn name_for(design: &Design, group: &Group) -> String {
-    let part = if group.address.is_some() { "masters" } else { &group.partition };
-    design.settings.subnet.clone().unwrap_or_else(|| own_name(design, part))
+    let part = if group.address.is_some() {
+        "masters"
+    } else {
+        &group.partition
+    };
+    design
+        .settings
+        .subnet
+        .clone()
+        .unwrap_or_else(|| own_name(design, part))
 }
 
 pub fn wanted(design: &Design) -> Vec<Resource> {
@@ -30,24 +39,49 @@ pub fn wanted(design: &Design) -> Vec<Resource> {
         return Vec::new();
     }
     let subnet = |part: &str, range: Ipv4Net| {
-        network::within(design, design.marked(KIND, &own_name(design, part))).field("range", range, NEVER_MOVES)
+        network::within(design, design.marked(KIND, &own_name(design, part))).field(
+            "range",
+            range,
+            NEVER_MOVES,
+        )
     };
-    let of_nodes =
-        design.blueprint.rps.iter().map(|rp| subnet(&rp.name, rp.node_range).field("pods", rp.pod_cidr, NEVER_MOVES));
-    [subnet("masters", design.blueprint.master_range)].into_iter().chain(of_nodes).collect()
+    let of_nodes = design
+        .blueprint
+        .rps
+        .iter()
+        .map(|rp| subnet(&rp.name, rp.node_range).field("pods", rp.pod_cidr, NEVER_MOVES));
+    [subnet("masters", design.blueprint.master_range)]
+        .into_iter()
+        .chain(of_nodes)
+        .collect()
 }
 
 pub fn found(site: &Site, subnet: &Subnetwork) -> Live {
-    let pods = subnet.secondary_ip_ranges.iter().find(|range| text(&range.range_name) == POD_RANGE_NAME);
-    network::found_within(name_in(&subnet.network), site.live(KIND, &subnet.name, &subnet.description))
-        .field("range", text(&subnet.ip_cidr_range))
-        .field("pods", pods.map_or("none", |range| text(&range.ip_cidr_range)))
+    let pods = subnet
+        .secondary_ip_ranges
+        .iter()
+        .find(|range| text(&range.range_name) == POD_RANGE_NAME);
+    network::found_within(
+        name_in(&subnet.network),
+        site.live(KIND, &subnet.name, &subnet.description),
+    )
+    .field("range", text(&subnet.ip_cidr_range))
+    .field(
+        "pods",
+        pods.map_or("none", |range| text(&range.ip_cidr_range)),
+    )
 }
 
 pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
-    let Site { project, region, .. } = &api.site;
+    let Site {
+        project, region, ..
+    } = &api.site;
     let pods = resource.fields.get("pods").map(|pods| &pods.value);
-    let pods = pods.map(|pods| SubnetworkSecondaryRange::new().set_range_name(POD_RANGE_NAME).set_ip_cidr_range(pods));
+    let pods = pods.map(|pods| {
+        SubnetworkSecondaryRange::new()
+            .set_range_name(POD_RANGE_NAME)
+            .set_ip_cidr_range(pods)
+    });
     let body = Subnetwork::new()
         .set_name(&resource.name)
         .set_description(description(resource))
@@ -59,12 +93,29 @@ pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
     change!(
         api,
         &resource.name,
-        api.clients.subnets.insert().set_project(project).set_region(region).set_body(body.clone())
+        api.clients
+            .subnets
+            .insert()
+            .set_project(project)
+            .set_region(region)
+            .set_body(body.clone())
     )
     .await
 }
 
 pub async fn delete(api: &Api, name: &str) -> Result<()> {
-    let Site { project, region, .. } = &api.site;
-    remove!(api, name, api.clients.subnets.delete().set_project(project).set_region(region).set_subnetwork(name)).await
+    let Site {
+        project, region, ..
+    } = &api.site;
+    remove!(
+        api,
+        name,
+        api.clients
+            .subnets
+            .delete()
+            .set_project(project)
+            .set_region(region)
+            .set_subnetwork(name)
+    )
+    .await
 }

@@ -8,38 +8,103 @@ use google_cloud_compute_v1::model::{Instance, Router, Subnetwork};
 use super::api::{Api, list};
 use super::site::{Site, text};
 use super::{
-    access, account, address, disk, firewall, group, instance, machines, network, pod_range, router, subnet, template,
+    access, account, address, disk, firewall, group, instance, machines, network, pod_range,
+    router, subnet, template,
 };
 use crate::engine::Live;
 use crate::error::Result;
 
 pub async fn subnets(api: &Api) -> Result<Vec<Subnetwork>> {
-    list!(api, api.clients.subnets.list().set_project(&api.site.project).set_region(&api.site.region)).await
+    list!(
+        api,
+        api.clients
+            .subnets
+            .list()
+            .set_project(&api.site.project)
+            .set_region(&api.site.region)
+    )
+    .await
 }
 
 pub async fn routers(api: &Api) -> Result<Vec<Router>> {
-    list!(api, api.clients.routers.list().set_project(&api.site.project).set_region(&api.site.region)).await
+    list!(
+        api,
+        api.clients
+            .routers
+            .list()
+            .set_project(&api.site.project)
+            .set_region(&api.site.region)
+    )
+    .await
 }
 
 pub async fn observe(api: &Api) -> Result<Vec<Live>> {
-    let (site @ Site { project, region, zone, cluster }, clients) = (&api.site, &api.clients);
+    let (
+        site @ Site {
+            project,
+            region,
+            zone,
+            cluster,
+        },
+        clients,
+    ) = (&api.site, &api.clients);
     let listed = futures::try_join!(
         async { list!(api, clients.networks.list().set_project(project)).await }.boxed(),
         subnets(api).boxed(),
         async { list!(api, clients.firewalls.list().set_project(project)).await }.boxed(),
         routers(api).boxed(),
-        async { list!(api, clients.addresses.list().set_project(project).set_region(region)).await }.boxed(),
-        async { list!(api, clients.disks.list().set_project(project).set_zone(zone)).await }.boxed(),
+        async {
+            list!(
+                api,
+                clients
+                    .addresses
+                    .list()
+                    .set_project(project)
+                    .set_region(region)
+            )
+            .await
+        }
+        .boxed(),
+        async {
+            list!(
+                api,
+                clients.disks.list().set_project(project).set_zone(zone)
+            )
+            .await
+        }
+        .boxed(),
         machines::instances(api).boxed(),
         async { list!(api, clients.templates.list().set_project(project)).await }.boxed(),
-        async { list!(api, clients.groups.list().set_project(project).set_zone(zone)).await }.boxed(),
+        async {
+            list!(
+                api,
+                clients.groups.list().set_project(project).set_zone(zone)
+            )
+            .await
+        }
+        .boxed(),
         account::observe(api).boxed(),
         access::observe(api).boxed(),
     );
-    let (networks, subnets, firewalls, routers, addresses, disks, instances, templates, groups, accounts, access) =
-        listed.map_err(|error| error.during(format!("cannot look at project {project}, zone {zone}")))?;
+    let (
+        networks,
+        subnets,
+        firewalls,
+        routers,
+        addresses,
+        disks,
+        instances,
+        templates,
+        groups,
+        accounts,
+        access,
+    ) = listed
+        .map_err(|error| error.during(format!("cannot look at project {project}, zone {zone}")))?;
 
-    let mut found: Vec<Live> = networks.iter().map(|each| network::found(site, each)).collect();
+    let mut found: Vec<Live> = networks
+        .iter()
+        .map(|each| network::found(site, each))
+        .collect();
     found.extend(subnets.iter().map(|each| subnet::found(site, each)));
     found.extend(subnets.iter().flat_map(|each| pod_range::found(site, each)));
     found.extend(firewalls.iter().map(|each| firewall::found(site, each)));

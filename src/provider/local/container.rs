@@ -12,13 +12,18 @@ use super::process;
 use crate::engine::poll;
 use crate::error::{Error, Result};
 
-pub const SCRIPT: &str =
-    concat!(include_str!("../../../templates/local/link.sh"), include_str!("../../../templates/local/container.sh"));
+pub const SCRIPT: &str = concat!(
+    include_str!("../../../templates/local/link.sh"),
+    include_str!("../../../templates/local/container.sh")
+);
 
 pub async fn await_init(folder: &Folder, limit: Duration) -> Result<()> {
     let attempt = || async {
         if !process::is_alive(folder) {
-            return Err(Error::failed(format!("systemd-nspawn ended:\n{}", process::last_words(folder))));
+            return Err(Error::failed(format!(
+                "systemd-nspawn ended:\n{}",
+                process::last_words(folder)
+            )));
         }
         Ok(init_pid(folder))
     };
@@ -28,16 +33,25 @@ pub async fn await_init(folder: &Folder, limit: Duration) -> Result<()> {
 /// The host's ID for the machine's first process.
 fn init_pid(folder: &Folder) -> Option<u32> {
     let parent = format!("PPid:\t{}", process::pid(folder)?);
-    let is_init = |status: String| status.starts_with("Name:\tsystemd\n") && status.lines().any(|line| line == parent);
-    let mut pids =
-        std::fs::read_dir("/proc").ok()?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
+    let is_init = |status: String| {
+        status.starts_with("Name:\tsystemd\n") && status.lines().any(|line| line == parent)
+    };
+    let mut pids = std::fs::read_dir("/proc")
+        .ok()?
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
     pids.find(|pid| std::fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(is_init))
 }
 
 pub fn enter(folder: &Folder, words: &[String]) -> Command {
-    let target = init_pid(folder).map(|pid| pid.to_string()).unwrap_or_default();
+    let target = init_pid(folder)
+        .map(|pid| pid.to_string())
+        .unwrap_or_default();
     let mut command = Command::new("nsenter");
-    command.args(["--target", &target, "--all"]).args(SHELL_ENVIRONMENT).args(words);
+    command
+        .args(["--target", &target, "--all"])
+        .args(SHELL_ENVIRONMENT)
+        .args(words);
     command
 }
 
@@ -45,7 +59,11 @@ pub fn enter(folder: &Folder, words: &[String]) -> Command {
 pub async fn remove_cgroups(folder: &Folder, limit: Duration) -> Result<()> {
     let listed = folder.read("cgroups").unwrap_or_default();
     let ours = |line: &&str| {
-        line.starts_with("/sys/fs/cgroup/") && line.rsplit('/').next().is_some_and(|name| name.starts_with("scaleout-"))
+        line.starts_with("/sys/fs/cgroup/")
+            && line
+                .rsplit('/')
+                .next()
+                .is_some_and(|name| name.starts_with("scaleout-"))
     };
     for cgroup in listed.lines().filter(ours) {
         let attempt = || async { Ok(remove_cgroup(Path::new(cgroup)).then_some(())) };
@@ -57,7 +75,10 @@ pub async fn remove_cgroups(folder: &Folder, limit: Duration) -> Result<()> {
 
 fn remove_cgroup(cgroup: &Path) -> bool {
     let members = std::fs::read_to_string(cgroup.join("cgroup.procs")).unwrap_or_default();
-    for pid in members.lines().filter_map(|line| Pid::from_raw(line.parse().ok().filter(|pid| *pid > 1)?)) {
+    for pid in members
+        .lines()
+        .filter_map(|line| Pid::from_raw(line.parse().ok().filter(|pid| *pid > 1)?))
+    {
         let _ = rustix::process::kill_process(pid, Signal::KILL);
     }
     for child in std::fs::read_dir(cgroup)

@@ -35,11 +35,18 @@ impl Mark {
 
     /// Of a machine, its disk or its image.
     pub fn kind(&self) -> MachineKind {
-        if self.text(KIND_FIELD) == MachineKind::Vm.name() { MachineKind::Vm } else { MachineKind::Container }
+        if self.text(KIND_FIELD) == MachineKind::Vm.name() {
+            MachineKind::Vm
+        } else {
+            MachineKind::Container
+        }
     }
 
     pub fn text(&self, key: &str) -> &str {
-        self.spec[key].as_str().or_else(|| self.fields.get(key).map(String::as_str)).unwrap_or_default()
+        self.spec[key]
+            .as_str()
+            .or_else(|| self.fields.get(key).map(String::as_str))
+            .unwrap_or_default()
     }
 
     pub fn to_live(&self, kind: &str) -> Live {
@@ -68,7 +75,9 @@ impl Folder {
     }
 
     pub fn read(&self, name: &str) -> Option<String> {
-        std::fs::read_to_string(self.join(name)).ok().map(|text| text.trim().into())
+        std::fs::read_to_string(self.join(name))
+            .ok()
+            .map(|text| text.trim().into())
     }
 
     pub fn mark(&self) -> Option<Mark> {
@@ -77,14 +86,32 @@ impl Folder {
 
     pub fn require_mark(&self) -> Result<Mark> {
         self.mark().ok_or_else(|| {
-            Error::failed(format!("{} is missing or damaged", self.0.display())).hint("`scaleout up` makes it again")
+            Error::failed(format!("{} is missing or damaged", self.0.display()))
+                .hint("`scaleout up` makes it again")
         })
     }
 
     pub fn write_mark(&self, resource: &Resource) -> Result<()> {
-        let Live { name, fields, depends_on, group, holds_data, .. } = resource.as_live("");
-        let mark = Mark { name, fields, depends_on, spec: resource.spec.clone(), group, holds_data };
-        home::write_private(&self.join(MARK), serde_json::to_vec_pretty(&mark).context("cannot encode a mark")?)
+        let Live {
+            name,
+            fields,
+            depends_on,
+            group,
+            holds_data,
+            ..
+        } = resource.as_live("");
+        let mark = Mark {
+            name,
+            fields,
+            depends_on,
+            spec: resource.spec.clone(),
+            group,
+            holds_data,
+        };
+        home::write_private(
+            &self.join(MARK),
+            serde_json::to_vec_pretty(&mark).context("cannot encode a mark")?,
+        )
     }
 
     /// Keeps a link that still leads somewhere: an overlay's lower layer must not change under it.
@@ -94,20 +121,26 @@ impl Folder {
             return Ok(());
         }
         let _ = std::fs::remove_file(&link);
-        std::os::unix::fs::symlink(target, &link).context(format!("cannot write {}", link.display()))
+        std::os::unix::fs::symlink(target, &link)
+            .context(format!("cannot write {}", link.display()))
     }
 
     /// Renames first, so that a removal that is cut short leaves no half resource under the old name.
     pub async fn remove(self) -> Result<()> {
         home::blocking(move || {
-            let Some(trash) =
-                self.0.parent().and_then(Path::parent).map(|cluster| cluster.join("trash")).filter(|_| self.0.exists())
+            let Some(trash) = self
+                .0
+                .parent()
+                .and_then(Path::parent)
+                .map(|cluster| cluster.join("trash"))
+                .filter(|_| self.0.exists())
             else {
                 return Ok(());
             };
             home::create_private_dir(&trash)?;
             let doomed = trash.join(crate::digest::random_hex(12));
-            std::fs::rename(&self.0, &doomed).context(format!("cannot remove {}", self.0.display()))?;
+            std::fs::rename(&self.0, &doomed)
+                .context(format!("cannot remove {}", self.0.display()))?;
             home::remove_dir(&doomed)
         })
         .await

@@ -14,7 +14,8 @@ use crate::{home, programs};
 const PACKAGES: &str = "systemd,systemd-sysv,dbus,iproute2,iptables,conntrack,procps,curl,e2fsprogs,busybox-static,\
     etcd-server,haproxy,containerd,runc,docker.io,containernetworking-plugins,apparmor,prometheus,ethtool,rpcbind,sudo";
 /// Not the smaller cloud kernel, which cannot mount the host's folders.
-const VM_PACKAGES: &str = "linux-image-amd64,udev,lz4,grub-pc-bin,grub2-common,fdisk,openssh-server";
+const VM_PACKAGES: &str =
+    "linux-image-amd64,udev,lz4,grub-pc-bin,grub2-common,fdisk,openssh-server";
 
 /// A file in the folder where an image is built. Those under `overlay/` end up in the image.
 struct File {
@@ -25,23 +26,43 @@ struct File {
 
 macro_rules! file {
     ($path:literal, $mode:literal, $template:literal) => {
-        File { path: $path, mode: $mode, text: include_str!(concat!("../../../templates/local/", $template)) }
+        File {
+            path: $path,
+            mode: $mode,
+            text: include_str!(concat!("../../../templates/local/", $template)),
+        }
     };
 }
 
 const COMMON_FILES: [File; 3] = [
     file!("build.sh", 0o644, "build-image.sh"),
-    file!("overlay/etc/systemd/system/prepare-machine.service", 0o644, "prepare.service"),
-    file!("overlay/etc/systemd/system/scaleout-boot.service", 0o644, "boot.service"),
+    file!(
+        "overlay/etc/systemd/system/prepare-machine.service",
+        0o644,
+        "prepare.service"
+    ),
+    file!(
+        "overlay/etc/systemd/system/scaleout-boot.service",
+        0o644,
+        "boot.service"
+    ),
 ];
 const CONTAINER_FILES: [File; 3] = [
     file!("overlay/etc/default/scaleout-host", 0o644, "host.env"),
-    file!("overlay/usr/local/sbin/prepare-machine", 0o755, "contained.sh"),
+    file!(
+        "overlay/usr/local/sbin/prepare-machine",
+        0o755,
+        "contained.sh"
+    ),
     file!("overlay/usr/local/sbin/runc", 0o755, "runc.sh"),
 ];
 const VM_FILES: [File; 3] = [
     file!("overlay/etc/default/scaleout-host", 0o644, "vm.env"),
-    file!("overlay/usr/local/sbin/prepare-machine", 0o755, "virtual.sh"),
+    file!(
+        "overlay/usr/local/sbin/prepare-machine",
+        0o755,
+        "virtual.sh"
+    ),
     file!("pack-disk.sh", 0o644, "pack-disk.sh"),
 ];
 
@@ -68,8 +89,12 @@ fn files(kind: MachineKind) -> impl Iterator<Item = File> {
 }
 
 pub fn path(kind: MachineKind) -> PathBuf {
-    let recipe = files(kind).fold(packages(kind), |recipe, file| recipe + file.path + file.text);
-    home::cache().join("images").join(format!("{}-{}", name(kind), fingerprint(recipe)))
+    let recipe = files(kind).fold(packages(kind), |recipe, file| {
+        recipe + file.path + file.text
+    });
+    home::cache()
+        .join("images")
+        .join(format!("{}-{}", name(kind), fingerprint(recipe)))
 }
 
 pub async fn ensure(kind: MachineKind) -> Result<PathBuf> {
@@ -88,12 +113,21 @@ pub async fn ensure(kind: MachineKind) -> Result<PathBuf> {
     }
     // In namespaces of its own, so that its mounts and children end with it, and it ends with scaleout.
     let mut command = Command::new("setpriv");
-    command.args("--pdeathsig KILL unshare --mount --pid --fork --kill-child --mount-proc bash".split(' '));
-    command.arg(work.join("build.sh")).arg(kind.name()).arg(&work).arg(packages(kind));
+    command.args(
+        "--pdeathsig KILL unshare --mount --pid --fork --kill-child --mount-proc bash".split(' '),
+    );
+    command
+        .arg(work.join("build.sh"))
+        .arg(kind.name())
+        .arg(&work)
+        .arg(packages(kind));
     programs::run(&mut command).await.map_err(|error| {
-        error.during("cannot build the machine image").hint("it needs Debian's package archive, once")
+        error
+            .during("cannot build the machine image")
+            .hint("it needs Debian's package archive, once")
     })?;
-    std::fs::rename(work.join("image"), &image).context(format!("cannot write {}", image.display()))?;
+    std::fs::rename(work.join("image"), &image)
+        .context(format!("cannot write {}", image.display()))?;
     home::remove_dir(&work)?;
     Ok(image)
 }

@@ -9,7 +9,9 @@ use serde_json::json;
 
 use super::folder::{Folder, Mark};
 use super::host::{self, Accelerator};
-use super::{DISK, IMAGE, KIND_FIELD, Local, MACHINE, container, image, network, network_id, process, vm};
+use super::{
+    DISK, IMAGE, KIND_FIELD, Local, MACHINE, container, image, network, network_id, process, vm,
+};
 use crate::blueprint::{Blueprint, Disk, Group};
 use crate::engine::{OnChange, Resource};
 use crate::error::{Error, Result};
@@ -31,8 +33,11 @@ const VM_GRACE: Duration = Duration::from_secs(90);
 
 fn disk_resource(group: &Group, disk: &Disk, kind: MachineKind) -> Resource {
     let keep = OnChange::Refuse("keep provider.local.masters as it was, or make a new cluster");
-    let resource =
-        Resource { holds_data: true, ..Resource::new(DISK, &group.name) }.field(KIND_FIELD, kind.name(), keep);
+    let resource = Resource {
+        holds_data: true,
+        ..Resource::new(DISK, &group.name)
+    }
+    .field(KIND_FIELD, kind.name(), keep);
     match kind {
         MachineKind::Container => resource,
         MachineKind::Vm => resource.field("size", disk.size, OnChange::Grow),
@@ -41,15 +46,26 @@ fn disk_resource(group: &Group, disk: &Disk, kind: MachineKind) -> Resource {
 
 pub fn resources(blueprint: &Blueprint, group: &Group, inputs: &Inputs) -> Vec<Resource> {
     let kind = host::kind_of(&blueprint.profile, group.role);
-    let disk = group.data_disk.as_ref().map(|disk| disk_resource(group, disk, kind));
+    let disk = group
+        .data_disk
+        .as_ref()
+        .map(|disk| disk_resource(group, disk, kind));
     let machine = |name: String| {
-        let node = blueprint.rp(&group.partition).and_then(|rp| blueprint.fixed_node(rp, &name));
-        let address = group.address.or(node.map(|(address, _)| address)).unwrap_or(Ipv4Addr::UNSPECIFIED);
+        let node = blueprint
+            .rp(&group.partition)
+            .and_then(|rp| blueprint.fixed_node(rp, &name));
+        let address = group
+            .address
+            .or(node.map(|(address, _)| address))
+            .unwrap_or(Ipv4Addr::UNSPECIFIED);
         let resource = Resource::new(MACHINE, name)
             .field("address", address, OnChange::Replace)
             .field(KIND_FIELD, kind.name(), OnChange::Replace)
             .field(RUNNING_FIELD, true, OnChange::Update)
-            .after([format!("{IMAGE}/{}", image::name(kind)), network_id(blueprint.name())])
+            .after([
+                format!("{IMAGE}/{}", image::name(kind)),
+                network_id(blueprint.name()),
+            ])
             .after(disk.as_ref().map(|disk| &disk.id));
         let spec = json!({
             "role": group.role.name(),
@@ -59,15 +75,23 @@ pub fn resources(blueprint: &Blueprint, group: &Group, inputs: &Inputs) -> Vec<R
             "memoryMib": vm::memory_mib(blueprint, group),
             "bootScript": inputs.boot_scripts.get(&group.name),
         });
-        Resource { spec, group: Some(group.name.clone()), ..resource }
+        Resource {
+            spec,
+            group: Some(group.name.clone()),
+            ..resource
+        }
     };
-    disk.clone().into_iter().chain(group.fixed_names().into_iter().map(machine)).collect()
+    disk.clone()
+        .into_iter()
+        .chain(group.fixed_names().into_iter().map(machine))
+        .collect()
 }
 
 /// A machine that outlived its router is as good as off.
 pub fn is_running(local: &Local, folder: &Folder) -> bool {
     process::is_ready(folder)
-        && process::pid(&local.network()).is_some_and(|router| folder.read("router") == Some(router.to_string()))
+        && process::pid(&local.network())
+            .is_some_and(|router| folder.read("router") == Some(router.to_string()))
 }
 
 pub fn describe(local: &Local, folder: &Folder, mark: &Mark) -> Machine {
@@ -80,7 +104,9 @@ pub fn describe(local: &Local, folder: &Folder, mark: &Mark) -> Machine {
             .as_u64()
             .and_then(|offset| network::access_address(&local.network(), offset as u32)),
         running: is_running(local, folder),
-        handle: process::pid(folder).map(|pid| pid.to_string()).unwrap_or_default(),
+        handle: process::pid(folder)
+            .map(|pid| pid.to_string())
+            .unwrap_or_default(),
     }
 }
 
@@ -93,34 +119,68 @@ pub async fn start(local: &Local, folder: &Folder) -> Result<()> {
     let router = process::pid(&local.network())
         .ok_or_else(|| Error::failed("the cluster's network is down").hint("run `scaleout up`"))?;
     let machine = describe(local, folder, &mark);
-    let image = std::fs::read_link(local.folder(IMAGE, image::name(mark.kind())).join("root")).unwrap_or_default();
+    let image = std::fs::read_link(local.folder(IMAGE, image::name(mark.kind())).join("root"))
+        .unwrap_or_default();
     folder.link("image", &image)?;
     home::write_private(&folder.join("boot.sh"), mark.text("bootScript"))?;
     home::write_private(&folder.join("router"), router.to_string())?;
-    let (nodes, address) = (network::node_range(&network_mark)?, machine.address.unwrap_or(Ipv4Addr::UNSPECIFIED));
-    let data_disk =
-        (mark.spec["hasDisk"] == true).then(|| local.folder(DISK, &mark.name).join("data").display().to_string());
+    let (nodes, address) = (
+        network::node_range(&network_mark)?,
+        machine.address.unwrap_or(Ipv4Addr::UNSPECIFIED),
+    );
+    let data_disk = (mark.spec["hasDisk"] == true).then(|| {
+        local
+            .folder(DISK, &mark.name)
+            .join("data")
+            .display()
+            .to_string()
+    });
     let mut variables = vec![
         ("NAME", machine.name.clone()),
         ("GROUP", machine.group),
         ("ROLE", mark.text("role").into()),
-        ("CGROUP", format!("scaleout-{}-{}", mark.owner(), machine.name)),
+        (
+            "CGROUP",
+            format!("scaleout-{}-{}", mark.owner(), machine.name),
+        ),
         ("STORE", local.store_path().display().to_string()),
         ("DATA_DISK", data_disk.unwrap_or_default()),
         ("ROUTER_PID", router.to_string()),
         ("ADDRESS", address.to_string()),
         // The same after a restart, so that neighbours' caches stay right.
-        ("MAC", address.octets().iter().fold("02:5c".into(), |mac, octet| format!("{mac}:{octet:02x}"))),
-        ("PUBLIC_ADDRESS", machine.public_address.map(|address| address.to_string()).unwrap_or_default()),
+        (
+            "MAC",
+            address
+                .octets()
+                .iter()
+                .fold("02:5c".into(), |mac, octet| format!("{mac}:{octet:02x}")),
+        ),
+        (
+            "PUBLIC_ADDRESS",
+            machine
+                .public_address
+                .map(|address| address.to_string())
+                .unwrap_or_default(),
+        ),
         ("POD_BLOCK", mark.text("podBlock").into()),
         ("NODE_PREFIX", nodes.prefix_len().to_string()),
         ("GATEWAY", crate::blueprint::nth(nodes, 1).to_string()),
-        ("NAMESERVER", network::nameserver(&network_mark)?.to_string()),
+        (
+            "NAMESERVER",
+            network::nameserver(&network_mark)?.to_string(),
+        ),
     ];
     let limit = local.limit;
     match mark.kind() {
         MachineKind::Container => {
-            process::spawn(folder, &["--net", "--mount"], container::SCRIPT, &variables, limit).await?;
+            process::spawn(
+                folder,
+                &["--net", "--mount"],
+                container::SCRIPT,
+                &variables,
+                limit,
+            )
+            .await?;
             container::await_init(folder, limit).await
         }
         MachineKind::Vm => {
@@ -138,22 +198,39 @@ pub fn make_disk(local: &Local, folder: &Folder) -> Result<()> {
         MachineKind::Container => home::create_private_dir(&folder.join("data")),
         MachineKind::Vm => {
             let size = mark.text("size").parse().map_err(Error::failed)?;
-            vm::size_data_disk(&folder.join("data"), size, &local.folder(MACHINE, &mark.name))
+            vm::size_data_disk(
+                &folder.join("data"),
+                size,
+                &local.folder(MACHINE, &mark.name),
+            )
         }
     }
 }
 
-pub fn enter(local: &Local, folder: &Folder, words: &[String], wants_terminal: bool) -> Option<Command> {
+pub fn enter(
+    local: &Local,
+    folder: &Folder,
+    words: &[String],
+    wants_terminal: bool,
+) -> Option<Command> {
     let mark = folder.mark()?;
     Some(match mark.kind() {
         MachineKind::Container => container::enter(folder, words),
-        MachineKind::Vm => vm::enter(folder, &local.network(), mark.text("address"), words, wants_terminal),
+        MachineKind::Vm => vm::enter(
+            folder,
+            &local.network(),
+            mark.text("address"),
+            words,
+            wants_terminal,
+        ),
     })
 }
 
 /// A container's console is the output of its process. A VM's is a file, which QEMU's own complaints follow.
 pub fn console(folder: &Folder) -> String {
-    let read = |name| String::from_utf8_lossy(&std::fs::read(folder.join(name)).unwrap_or_default()).into_owned();
+    let read = |name| {
+        String::from_utf8_lossy(&std::fs::read(folder.join(name)).unwrap_or_default()).into_owned()
+    };
     read("console") + &read("log")
 }
 
@@ -161,7 +238,9 @@ pub fn console(folder: &Folder) -> String {
 pub async fn shut_down(local: &Local, folder: &Folder) -> Result<()> {
     if process::is_ready(folder) {
         let _ = match folder.require_mark()?.kind() {
-            MachineKind::Container => process::end(folder, Signal::TERM, local.limit.min(CONTAINER_GRACE)).await,
+            MachineKind::Container => {
+                process::end(folder, Signal::TERM, local.limit.min(CONTAINER_GRACE)).await
+            }
             MachineKind::Vm => {
                 vm::press_power_button(folder)?;
                 process::await_end(folder, local.limit.min(VM_GRACE)).await

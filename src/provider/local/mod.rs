@@ -60,7 +60,12 @@ pub fn resources(blueprint: &Blueprint, inputs: &Inputs) -> Vec<Resource> {
     };
     let mut resources: Vec<Resource> = kinds_in(blueprint).into_iter().map(image).collect();
     resources.push(network::resource(blueprint));
-    resources.extend(blueprint.groups.iter().flat_map(|group| machine::resources(blueprint, group, inputs)));
+    resources.extend(
+        blueprint
+            .groups
+            .iter()
+            .flat_map(|group| machine::resources(blueprint, group, inputs)),
+    );
     for resource in &mut resources {
         resource.spec["owner"] = inputs.cluster_id.into();
     }
@@ -68,7 +73,11 @@ pub fn resources(blueprint: &Blueprint, inputs: &Inputs) -> Vec<Resource> {
 }
 
 pub fn kinds_in(blueprint: &Blueprint) -> BTreeSet<MachineKind> {
-    blueprint.groups.iter().map(|group| host::kind_of(&blueprint.profile, group.role)).collect()
+    blueprint
+        .groups
+        .iter()
+        .map(|group| host::kind_of(&blueprint.profile, group.role))
+        .collect()
 }
 
 /// For work that comes before any plan, such as building the image. Returns the blueprint as this host would run it.
@@ -77,10 +86,15 @@ pub fn require_host(blueprint: &Blueprint) -> Result<Blueprint> {
     host::fill_in_kinds(&mut blueprint.profile, None);
     let problems = preflight::problems(&blueprint, &[]);
     if !problems.is_empty() {
-        return Err(Error::failed(bulleted("this host cannot run the cluster", problems)));
+        return Err(Error::failed(bulleted(
+            "this host cannot run the cluster",
+            problems,
+        )));
     }
     if host::has_vms(&blueprint.profile) && host::Accelerator::choose()? == host::Accelerator::Tcg {
-        tracing::warn!("VMs run under software emulation here, about 20 times slower than with KVM");
+        tracing::warn!(
+            "VMs run under software emulation here, about 20 times slower than with KVM"
+        );
     }
     Ok(blueprint)
 }
@@ -91,7 +105,11 @@ fn clusters() -> PathBuf {
 
 impl Local {
     pub fn new(name: &str, timeout: Option<Duration>) -> Self {
-        Self { name: name.into(), root: clusters().join(name), limit: timeout.unwrap_or(DEFAULT_LIMIT) }
+        Self {
+            name: name.into(),
+            root: clusters().join(name),
+            limit: timeout.unwrap_or(DEFAULT_LIMIT),
+        }
     }
 
     fn folder(&self, kind: &str, name: &str) -> Folder {
@@ -103,7 +121,10 @@ impl Local {
     }
 
     fn marked(&self, kind: &str) -> Vec<(Folder, folder::Mark)> {
-        let entries = std::fs::read_dir(self.root.join(kind)).into_iter().flatten().flatten();
+        let entries = std::fs::read_dir(self.root.join(kind))
+            .into_iter()
+            .flatten()
+            .flatten();
         entries
             .map(|entry| Folder::new(entry.path()))
             .filter_map(|folder| folder.mark().map(|mark| (folder, mark)))
@@ -176,7 +197,11 @@ impl Provider for Local {
         home::create_private_dir(&path)?;
         let objects = object_store::local::LocalFileSystem::new_with_prefix(&path)
             .context(format!("cannot open {}", path.display()))?;
-        Ok(Some(Store::new(Arc::new(objects.with_fsync(true)), path.display().to_string(), id.trim())))
+        Ok(Some(Store::new(
+            Arc::new(objects.with_fsync(true)),
+            path.display().to_string(),
+            id.trim(),
+        )))
     }
 
     async fn create_store(&self, cluster_id: &str) -> Result<Store> {
@@ -184,9 +209,12 @@ impl Provider for Local {
         if !self.root.join("id").exists() {
             home::write_private(&self.root.join("id"), cluster_id)?;
         }
-        self.open_store()
-            .await?
-            .ok_or_else(|| Error::failed(format!("{} was removed while it was being made", self.root.display())))
+        self.open_store().await?.ok_or_else(|| {
+            Error::failed(format!(
+                "{} was removed while it was being made",
+                self.root.display()
+            ))
+        })
     }
 
     async fn delete_store(&self) -> Result<()> {
@@ -200,7 +228,10 @@ impl Provider for Local {
     }
 
     async fn cluster_names(&self) -> Result<Vec<String>> {
-        let entries = std::fs::read_dir(clusters()).into_iter().flatten().flatten();
+        let entries = std::fs::read_dir(clusters())
+            .into_iter()
+            .flatten()
+            .flatten();
         Ok(entries
             .filter(|entry| entry.path().join("id").exists())
             .map(|entry| entry.file_name().to_string_lossy().into_owned())
@@ -228,8 +259,13 @@ impl Provider for Local {
     }
 
     async fn machines(&self, cluster_id: &str) -> Result<Vec<Machine>> {
-        let ours = self.marked(MACHINE).into_iter().filter(|(_, mark)| mark.owner() == cluster_id);
-        Ok(ours.map(|(folder, mark)| machine::describe(self, &folder, &mark)).collect())
+        let ours = self
+            .marked(MACHINE)
+            .into_iter()
+            .filter(|(_, mark)| mark.owner() == cluster_id);
+        Ok(ours
+            .map(|(folder, mark)| machine::describe(self, &folder, &mark))
+            .collect())
     }
 
     async fn set_running(&self, machines: &[Machine], running: bool) -> Result<()> {
@@ -239,15 +275,24 @@ impl Provider for Local {
         let switch = |machine: &Machine| {
             let folder = self.folder(MACHINE, &machine.name);
             async move {
-                if running { machine::start(self, &folder).await } else { machine::shut_down(self, &folder).await }
+                if running {
+                    machine::start(self, &folder).await
+                } else {
+                    machine::shut_down(self, &folder).await
+                }
             }
         };
         try_join_all(machines.iter().map(switch)).await.map(drop)
     }
 
     async fn remove_machines(&self, machines: &[Machine]) -> Result<()> {
-        let doomed: Vec<Live> = machines.iter().map(|machine| Live::new(MACHINE, &machine.name, None)).collect();
-        try_join_all(doomed.iter().map(|live| self.delete(live))).await.map(drop)
+        let doomed: Vec<Live> = machines
+            .iter()
+            .map(|machine| Live::new(MACHINE, &machine.name, None))
+            .collect();
+        try_join_all(doomed.iter().map(|live| self.delete(live)))
+            .await
+            .map(drop)
     }
 
     async fn console(&self, machine: &Machine) -> Result<String> {
@@ -255,7 +300,12 @@ impl Provider for Local {
     }
 
     fn enter(&self, machine: &Machine, words: &[String], wants_terminal: bool) -> Option<Command> {
-        machine::enter(self, &self.folder(MACHINE, &machine.name), words, wants_terminal)
+        machine::enter(
+            self,
+            &self.folder(MACHINE, &machine.name),
+            words,
+            wants_terminal,
+        )
     }
 
     fn fill_in_defaults(&self, profile: &mut Profile, recorded: Option<&Profile>) {

@@ -18,8 +18,10 @@ use crate::error::{Error, Result};
 use crate::provider::RUNNING_FIELD;
 use crate::{home, programs};
 
-const ACCESS_POOLS: [Ipv4Net; 2] =
-    [Ipv4Net::new_assert(Ipv4Addr::new(172, 28, 0, 0), 14), Ipv4Net::new_assert(Ipv4Addr::new(192, 168, 128, 0), 17)];
+const ACCESS_POOLS: [Ipv4Net; 2] = [
+    Ipv4Net::new_assert(Ipv4Addr::new(172, 28, 0, 0), 14),
+    Ipv4Net::new_assert(Ipv4Addr::new(192, 168, 128, 0), 17),
+];
 /// As large as the masters' range, so that a public address is the internal one's offset in it.
 const ACCESS_PREFIX: u8 = 22;
 /// Between the router and its user-mode way out; reserved for documentation, so it hides nothing.
@@ -31,21 +33,45 @@ pub fn offset(blueprint: &Blueprint, group: &Group) -> Option<u32> {
 }
 
 pub fn resource(blueprint: &Blueprint) -> Resource {
-    let offsets =
-        blueprint.groups.iter().filter_map(|group| Some(format!("{}={}", group.name, offset(blueprint, group)?)));
+    let offsets = blueprint
+        .groups
+        .iter()
+        .filter_map(|group| Some(format!("{}={}", group.name, offset(blueprint, group)?)));
     let mut ranges = vec![blueprint.node_cidr];
-    ranges.extend(blueprint.planes.iter().map(|plane| plane.service_cidr).chain(blueprint.pod_ranges()));
+    ranges.extend(
+        blueprint
+            .planes
+            .iter()
+            .map(|plane| plane.service_cidr)
+            .chain(blueprint.pod_ranges()),
+    );
     let offsets: Vec<String> = offsets.collect();
     let resource = Resource::new(NETWORK, blueprint.name())
-        .field("range", blueprint.node_cidr, OnChange::Refuse("make a new cluster"))
+        .field(
+            "range",
+            blueprint.node_cidr,
+            OnChange::Refuse("make a new cluster"),
+        )
         .field(
             "outbound",
-            blueprint.profile.provider.local.as_ref().is_some_and(|local| local.outbound),
+            blueprint
+                .profile
+                .provider
+                .local
+                .as_ref()
+                .is_some_and(|local| local.outbound),
             OnChange::Update,
         )
-        .field("addresses", crate::digest::fingerprint(json!([offsets, ranges]).to_string()), OnChange::Update)
+        .field(
+            "addresses",
+            crate::digest::fingerprint(json!([offsets, ranges]).to_string()),
+            OnChange::Update,
+        )
         .field(RUNNING_FIELD, true, OnChange::Update);
-    Resource { spec: json!({"offsets": offsets, "ranges": Ipv4Net::aggregate(&ranges)}), ..resource }
+    Resource {
+        spec: json!({"offsets": offsets, "ranges": Ipv4Net::aggregate(&ranges)}),
+        ..resource
+    }
 }
 
 fn outbound(folder: &Folder) -> Folder {
@@ -65,9 +91,9 @@ fn cluster_ranges(mark: &Mark) -> Vec<Ipv4Net> {
 }
 
 pub fn node_range(mark: &Mark) -> Result<Ipv4Net> {
-    mark.text("range")
-        .parse()
-        .map_err(|_| Error::failed("the network's record is damaged").hint("`scaleout down` removes the cluster"))
+    mark.text("range").parse().map_err(|_| {
+        Error::failed("the network's record is damaged").hint("`scaleout down` removes the cluster")
+    })
 }
 
 /// It forwards to the host's resolver when there is a way out. Otherwise the gateway refuses at once.
@@ -77,15 +103,21 @@ pub fn nameserver(mark: &Mark) -> Result<Ipv4Addr> {
 
 pub fn is_running(folder: &Folder) -> bool {
     process::is_ready(folder)
-        && folder.mark().is_some_and(|mark| wants_outbound(&mark) == process::is_ready(&outbound(folder)))
+        && folder
+            .mark()
+            .is_some_and(|mark| wants_outbound(&mark) == process::is_ready(&outbound(folder)))
 }
 
 pub fn public_address(folder: &Folder, group: &str) -> Option<Ipv4Addr> {
     let mark = folder.mark()?;
-    let offset = mark.spec["offsets"]
-        .as_array()?
-        .iter()
-        .find_map(|entry| entry.as_str()?.strip_prefix(group)?.strip_prefix('=')?.parse().ok())?;
+    let offset = mark.spec["offsets"].as_array()?.iter().find_map(|entry| {
+        entry
+            .as_str()?
+            .strip_prefix(group)?
+            .strip_prefix('=')?
+            .parse()
+            .ok()
+    })?;
     access_address(folder, offset)
 }
 
@@ -108,8 +140,14 @@ pub async fn start(folder: &Folder, limit: Duration) -> Result<()> {
             ("ROUTER_ADDRESS", nth(access, 2).to_string()),
             ("HOST_LINK", host_link(&mark)),
         ];
-        process::spawn(folder, &["--net"], include_str!("../../../templates/local/router.sh"), &variables, limit)
-            .await?;
+        process::spawn(
+            folder,
+            &["--net"],
+            include_str!("../../../templates/local/router.sh"),
+            &variables,
+            limit,
+        )
+        .await?;
     }
     let router = process::pid(folder).unwrap_or_default().to_string();
     for range in cluster_ranges(&mark) {
@@ -139,7 +177,14 @@ pub async fn start(folder: &Folder, limit: Duration) -> Result<()> {
             ("RESOLVER", nth(OUTSIDE_RANGE, 3).to_string()),
             ("NAMESERVER", nameserver(&mark)?.to_string()),
         ];
-        process::spawn(&way_out, &[], include_str!("../../../templates/local/outbound.sh"), &variables, limit).await?;
+        process::spawn(
+            &way_out,
+            &[],
+            include_str!("../../../templates/local/outbound.sh"),
+            &variables,
+            limit,
+        )
+        .await?;
     }
     Ok(())
 }
@@ -149,7 +194,8 @@ async fn access_range(folder: &Folder, mark: &Mark) -> Result<Ipv4Net> {
     if let Some(kept) = folder.read("access").and_then(|text| text.parse().ok()) {
         return Ok(kept);
     }
-    let routes = programs::run(Command::new("ip").args(["-4", "route", "show", "table", "all"])).await?;
+    let routes =
+        programs::run(Command::new("ip").args(["-4", "route", "show", "table", "all"])).await?;
     let mut taken: Vec<Ipv4Net> = routes
         .split_whitespace()
         .filter_map(|word| word.parse().ok())
@@ -157,9 +203,17 @@ async fn access_range(folder: &Folder, mark: &Mark) -> Result<Ipv4Net> {
         .collect();
     taken.extend(cluster_ranges(mark));
     // A cluster that is off since a reboot has no route, but will want its range back.
-    for cluster in std::fs::read_dir(super::clusters()).into_iter().flatten().flatten() {
+    for cluster in std::fs::read_dir(super::clusters())
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         let network = Folder::new(cluster.path().join(NETWORK).join(cluster.file_name()));
-        taken.extend(network.read("access").and_then(|text| text.parse::<Ipv4Net>().ok()));
+        taken.extend(
+            network
+                .read("access")
+                .and_then(|text| text.parse::<Ipv4Net>().ok()),
+        );
     }
     let free = |pool: &Ipv4Net| {
         let parts: Vec<Ipv4Net> = pool
@@ -183,11 +237,14 @@ async fn access_range(folder: &Folder, mark: &Mark) -> Result<Ipv4Net> {
 pub async fn stop(folder: &Folder, limit: Duration) -> Result<()> {
     process::kill(&outbound(folder), limit).await?;
     process::kill(folder, limit).await?;
-    let Some(link) = folder.mark().map(|mark| host_link(&mark)) else { return Ok(()) };
+    let Some(link) = folder.mark().map(|mark| host_link(&mark)) else {
+        return Ok(());
+    };
     // The kernel clears a dead namespace in its own time.
     let is_gone = || async {
-        Ok((!std::fs::read_to_string("/proc/self/net/dev").is_ok_and(|links| links.contains(&format!("{link}:"))))
-            .then_some(()))
+        Ok((!std::fs::read_to_string("/proc/self/net/dev")
+            .is_ok_and(|links| links.contains(&format!("{link}:"))))
+        .then_some(()))
     };
     poll(&format!("the link {link} to go"), limit, is_gone).await
 }

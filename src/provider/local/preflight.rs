@@ -22,12 +22,18 @@ pub fn problems(blueprint: &Blueprint, changes: &[Change]) -> Vec<String> {
     if host::has_vms(&blueprint.profile)
         && let Err(error) = Accelerator::choose()
     {
-        problems.push(format!("{error}; {}", error.hint.as_deref().unwrap_or_default()));
+        problems.push(format!(
+            "{error}; {}",
+            error.hint.as_deref().unwrap_or_default()
+        ));
     }
-    let is_starting =
-        |change: &&Change| change.resource.kind == MACHINE && change.is_pending() && change.action != Action::Delete;
-    let starting =
-        changes.iter().filter(is_starting).filter_map(|change| blueprint.group(change.resource.group.as_ref()?));
+    let is_starting = |change: &&Change| {
+        change.resource.kind == MACHINE && change.is_pending() && change.action != Action::Delete
+    };
+    let starting = changes
+        .iter()
+        .filter(is_starting)
+        .filter_map(|change| blueprint.group(change.resource.group.as_ref()?));
     let needed: u64 = starting.map(|group| memory_mib(blueprint, group)).sum();
     if let Some(available) = available_mib().filter(|available| *available < needed) {
         problems.push(format!("the machines need about {needed} MiB of memory and {available} MiB is available; plan fewer, or free some (`scaleout list` shows other clusters)"));
@@ -37,7 +43,11 @@ pub fn problems(blueprint: &Blueprint, changes: &[Change]) -> Vec<String> {
 
 fn missing_programs(blueprint: &Blueprint) -> Vec<String> {
     let kinds = kinds_in(blueprint);
-    let mut needed = vec![("ip", "iproute2"), ("unshare", "util-linux"), ("nsenter", "util-linux")];
+    let mut needed = vec![
+        ("ip", "iproute2"),
+        ("unshare", "util-linux"),
+        ("nsenter", "util-linux"),
+    ];
     if kinds.contains(&MachineKind::Container) {
         needed.push(("systemd-nspawn", "systemd-container"));
     }
@@ -49,13 +59,31 @@ fn missing_programs(blueprint: &Blueprint) -> Vec<String> {
         ]);
     }
     if kinds.iter().any(|kind| !image::path(*kind).is_dir()) {
-        needed.extend([("mmdebstrap", "mmdebstrap debian-archive-keyring"), ("systemctl", "systemd")]);
+        needed.extend([
+            ("mmdebstrap", "mmdebstrap debian-archive-keyring"),
+            ("systemctl", "systemd"),
+        ]);
     }
-    if blueprint.profile.provider.local.as_ref().is_some_and(|local| local.outbound) {
-        needed.extend([("slirp4netns", "slirp4netns"), ("iptables-restore", "iptables")]);
+    if blueprint
+        .profile
+        .provider
+        .local
+        .as_ref()
+        .is_some_and(|local| local.outbound)
+    {
+        needed.extend([
+            ("slirp4netns", "slirp4netns"),
+            ("iptables-restore", "iptables"),
+        ]);
     }
-    let missing = needed.into_iter().filter(|(program, _)| programs::find(program).is_none());
-    missing.map(|(program, package)| format!("{program} is not installed; run: apt-get install {package}")).collect()
+    let missing = needed
+        .into_iter()
+        .filter(|(program, _)| programs::find(program).is_none());
+    missing
+        .map(|(program, package)| {
+            format!("{program} is not installed; run: apt-get install {package}")
+        })
+        .collect()
 }
 
 /// Containers that run a kubelet live with this host's kernel.
@@ -98,7 +126,12 @@ fn memory_mib(blueprint: &Blueprint, group: &Group) -> u64 {
 
 fn available_mib() -> Option<u64> {
     let meminfo = std::fs::read_to_string("/proc/meminfo").ok()?;
-    let kib: u64 =
-        meminfo.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?.split_whitespace().next()?.parse().ok()?;
+    let kib: u64 = meminfo
+        .lines()
+        .find_map(|line| line.strip_prefix("MemAvailable:"))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()?;
     Some(kib / 1024)
 }

@@ -28,7 +28,11 @@ pub fn is_ready(folder: &Folder) -> bool {
 }
 
 pub fn pid(folder: &Folder) -> Option<i32> {
-    folder.read("pid")?.parse().ok().filter(|pid| *pid > 1 && is_alive(folder))
+    folder
+        .read("pid")?
+        .parse()
+        .ok()
+        .filter(|pid| *pid > 1 && is_alive(folder))
 }
 
 /// Runs `script` in the namespaces that `unshare` names. The script writes its ID to `pid`, touches
@@ -49,7 +53,11 @@ pub async fn spawn(
     let log = File::create(folder.join("log")).context(&starting)?;
     tracing::debug!("starting the process of {}", folder.path().display());
     let mut command = Command::new("setsid");
-    command.args(["bash", "-c", DETACH, "bash"]).args(unshare).arg("bash").arg(folder.join("start.sh"));
+    command
+        .args(["bash", "-c", DETACH, "bash"])
+        .args(unshare)
+        .arg("bash")
+        .arg(folder.join("start.sh"));
     command
         .env_clear()
         .env("PATH", programs::search_path())
@@ -68,7 +76,10 @@ pub async fn spawn(
         if is_alive(folder) {
             Ok(is_ready(folder).then_some(()))
         } else {
-            Err(Error::failed(format!("{starting}:\n{}", last_words(folder))))
+            Err(Error::failed(format!(
+                "{starting}:\n{}",
+                last_words(folder)
+            )))
         }
     })
     .await
@@ -81,8 +92,14 @@ pub fn last_words(folder: &Folder) -> String {
 /// Sends the signal once and waits for the end.
 pub async fn end(folder: &Folder, signal: Signal, limit: Duration) -> Result<()> {
     let what = format!("the process of {} to name itself", folder.path().display());
-    let target =
-        poll(&what, limit, || async { Ok(if is_alive(folder) { pid(folder).map(Some) } else { Some(None) }) }).await?;
+    let target = poll(&what, limit, || async {
+        Ok(if is_alive(folder) {
+            pid(folder).map(Some)
+        } else {
+            Some(None)
+        })
+    })
+    .await?;
     if let Some(pid) = target.and_then(Pid::from_raw) {
         let _ = rustix::process::kill_process(pid, signal);
     }
@@ -91,7 +108,10 @@ pub async fn end(folder: &Folder, signal: Signal, limit: Duration) -> Result<()>
 
 pub async fn await_end(folder: &Folder, limit: Duration) -> Result<()> {
     let what = format!("the process of {} to end", folder.path().display());
-    poll(&what, limit, || async { Ok((!is_alive(folder)).then_some(())) }).await
+    poll(&what, limit, || async {
+        Ok((!is_alive(folder)).then_some(()))
+    })
+    .await
 }
 
 pub async fn kill(folder: &Folder, limit: Duration) -> Result<()> {

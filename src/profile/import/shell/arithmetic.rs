@@ -12,8 +12,13 @@ pub fn evaluate(text: &str, variable: &mut dyn FnMut(&str) -> Option<String>) ->
     if text.len() > MAX_LENGTH || text.contains("++") || text.contains("--") {
         return None;
     }
-    let mut expression = Expression { rest: text, variable };
-    expression.sum().filter(|_| expression.rest.trim().is_empty())
+    let mut expression = Expression {
+        rest: text,
+        variable,
+    };
+    expression
+        .sum()
+        .filter(|_| expression.rest.trim().is_empty())
 }
 
 impl Expression<'_> {
@@ -28,7 +33,11 @@ impl Expression<'_> {
         let mut value = self.product()?;
         while let Some(sign) = self.sign("+-") {
             let term = self.product()?;
-            value = if sign == '+' { value.checked_add(term) } else { value.checked_sub(term) }?;
+            value = if sign == '+' {
+                value.checked_add(term)
+            } else {
+                value.checked_sub(term)
+            }?;
         }
         Some(value)
     }
@@ -52,10 +61,17 @@ impl Expression<'_> {
             Some(_) => return self.factor()?.checked_neg(),
             None => {}
         }
-        let end = self.rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(self.rest.len());
+        let end = self
+            .rest
+            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .unwrap_or(self.rest.len());
         let (token, rest) = self.rest.split_at(end);
         self.rest = rest;
-        let text = if super::word::is_name(token) { (self.variable)(token)? } else { token.into() };
+        let text = if super::word::is_name(token) {
+            (self.variable)(token)?
+        } else {
+            token.into()
+        };
         match text.as_str() {
             "" if !token.is_empty() => Some(0),
             octal if octal.len() > 1 && octal.starts_with('0') => None,

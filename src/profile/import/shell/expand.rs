@@ -7,7 +7,9 @@ use super::word::{Part, Word, is_name};
 
 const MAX_VALUE_BYTES: usize = 8192;
 /// Set in every user's shell, to values that a paste does not tell.
-const AMBIENT: [&str; 10] = ["HOME", "USER", "LOGNAME", "UID", "HOSTNAME", "PWD", "PATH", "RANDOM", "PPID", "SECONDS"];
+const AMBIENT: [&str; 10] = [
+    "HOME", "USER", "LOGNAME", "UID", "HOSTNAME", "PWD", "PATH", "RANDOM", "PPID", "SECONDS",
+];
 
 /// The text, or what it depends on that reading cannot tell.
 pub type Value = Result<String, String>;
@@ -39,7 +41,9 @@ pub struct Expansion<'a> {
 /// A few lines that double a value could otherwise fill the memory.
 pub fn bounded(text: String, line: usize) -> Value {
     if text.len() > MAX_VALUE_BYTES {
-        Err(format!("a value of over {MAX_VALUE_BYTES} bytes in line {line}"))
+        Err(format!(
+            "a value of over {MAX_VALUE_BYTES} bytes in line {line}"
+        ))
     } else {
         Ok(text)
     }
@@ -52,13 +56,23 @@ impl Expansion<'_> {
             value += &match part {
                 Part::Text { text, .. } => text.clone(),
                 Part::Opaque(what) => return Err(format!("{what} in line {}", self.line)),
-                Part::Parameter { name, operator, operand } => self.parameter(name, operator, operand)?,
+                Part::Parameter {
+                    name,
+                    operator,
+                    operand,
+                } => self.parameter(name, operator, operand)?,
                 Part::Arithmetic(inner) => {
                     let text = self.word(inner)?;
-                    let result =
-                        arithmetic::evaluate(&text, &mut |name| self.parameter(name, "", &Word::default()).ok());
+                    let result = arithmetic::evaluate(&text, &mut |name| {
+                        self.parameter(name, "", &Word::default()).ok()
+                    });
                     result
-                        .ok_or_else(|| format!("arithmetic in line {} that import cannot work out", self.line))?
+                        .ok_or_else(|| {
+                            format!(
+                                "arithmetic in line {} that import cannot work out",
+                                self.line
+                            )
+                        })?
                         .to_string()
                 }
             };
@@ -79,15 +93,25 @@ impl Expansion<'_> {
             None if AMBIENT.contains(&name) => return Err(format!("${name} of your own shell")),
             None => None,
         };
-        let present = current.clone().filter(|value| !(operator.starts_with(':') && value.is_empty()));
+        let present = current
+            .clone()
+            .filter(|value| !(operator.starts_with(':') && value.is_empty()));
         match (operator.trim_start_matches(':'), present) {
             ("-" | "=" | "?", Some(value)) => Ok(value),
             ("-", None) | ("+", Some(_)) => self.word(operand),
             ("+", None) => Ok(String::new()),
-            ("?", None) => Err(format!("${name}, which line {line} demands and the paste does not set")),
+            ("?", None) => Err(format!(
+                "${name}, which line {line} demands and the paste does not set"
+            )),
             ("=", None) => {
                 let value = self.word(operand);
-                self.scope.variables.insert(name.into(), Setting { value: value.clone(), line });
+                self.scope.variables.insert(
+                    name.into(),
+                    Setting {
+                        value: value.clone(),
+                        line,
+                    },
+                );
                 value
             }
             (_, None) => {
@@ -103,7 +127,9 @@ impl Expansion<'_> {
                     _ => true,
                 };
                 let pattern = self.word(operand)?;
-                edit(&value, operator, &pattern).filter(|_| operand.0.iter().all(is_plain)).ok_or_else(unsupported)
+                edit(&value, operator, &pattern)
+                    .filter(|_| operand.0.iter().all(is_plain))
+                    .ok_or_else(unsupported)
             }
         }
     }
@@ -117,10 +143,13 @@ fn edit(value: &str, operator: &str, pattern: &str) -> Option<String> {
     if operator.starts_with('/') {
         let (old, new) = pattern.split_once('/').unwrap_or((pattern, ""));
         let is_plain = !old.is_empty() && !old.contains('*') && !old.starts_with(['#', '%']);
-        return is_plain.then(|| value.replacen(old, new, if operator == "/" { 1 } else { usize::MAX }));
+        return is_plain
+            .then(|| value.replacen(old, new, if operator == "/" { 1 } else { usize::MAX }));
     }
     let matches = |text: &str| match pattern.split_once('*') {
-        Some((start, end)) => text.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        Some((start, end)) => text
+            .strip_prefix(start)
+            .is_some_and(|rest| rest.ends_with(end)),
         None => text == pattern,
     };
     let mut cuts = (0..=value.len()).filter_map(|at| value.split_at_checked(at));

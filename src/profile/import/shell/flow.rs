@@ -42,7 +42,9 @@ impl Flow {
                     self.blocks.push(("}", certain));
                 }
                 "then" | "else" | "!" => {}
-                closing if self.blocks.last().is_some_and(|(end, _)| *end == closing) => _ = self.blocks.pop(),
+                closing if self.blocks.last().is_some_and(|(end, _)| *end == closing) => {
+                    _ = self.blocks.pop()
+                }
                 _ => break,
             }
             count += 1;
@@ -75,11 +77,16 @@ impl Shell {
                     self.flow.announced = Some("{");
                 }
                 _ => {
-                    let is_skipped = matches!((before, succeeded), ("&&", Some(false)) | ("||", Some(true)));
-                    self.flow.after_test = matches!(before, "&&" | "||") && succeeded.is_none() || is_skipped;
+                    let is_skipped = matches!(
+                        (before, succeeded),
+                        ("&&", Some(false)) | ("||", Some(true))
+                    );
+                    self.flow.after_test =
+                        matches!(before, "&&" | "||") && succeeded.is_none() || is_skipped;
                     let command = words.split_off(self.flow.reserved_words(&words));
                     if !is_skipped && !command.is_empty() {
-                        let own_process = (before == "|" || matches!(operator, "|" | "&")).then(|| self.scope.clone());
+                        let own_process = (before == "|" || matches!(operator, "|" | "&"))
+                            .then(|| self.scope.clone());
                         succeeded = self.command(&command)?.filter(|_| !self.flow.after_test);
                         self.leave(own_process);
                     }

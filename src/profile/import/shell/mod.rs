@@ -22,11 +22,13 @@ use transcript::Line;
 
 pub const NOT_EXPORTED: &str = "is not exported, so kube-up.sh does not see it";
 /// Commands whose quotes may run over lines. In any other line an open quote is taken for prose or output.
-const TAKING_TEXT: [&str; 11] =
-    ["echo", "printf", "kubectl", "gcloud", "aws", "ssh", "git", "curl", "bash", "sh", "jq"];
+const TAKING_TEXT: [&str; 11] = [
+    "echo", "printf", "kubectl", "gcloud", "aws", "ssh", "git", "curl", "bash", "sh", "jq",
+];
 
-const SHOWING_TEXT: [&str; 11] =
-    ["cat", "head", "tail", "less", "more", "grep", "sed", "diff", "show", "echo", "history"];
+const SHOWING_TEXT: [&str; 11] = [
+    "cat", "head", "tail", "less", "more", "grep", "sed", "diff", "show", "echo", "history",
+];
 
 #[derive(Debug, Default)]
 pub struct Reading {
@@ -49,7 +51,9 @@ pub fn read(paste: &str) -> Result<Reading, Refusal> {
     let mut row = 0;
     while let Some(line) = lines.get(row) {
         let sets_variables = sets_variables(&line.text);
-        if let Some(command_row) = printing_row.filter(|command_row: &usize| is_output(line, &lines[*command_row])) {
+        if let Some(command_row) =
+            printing_row.filter(|command_row: &usize| is_output(line, &lines[*command_row]))
+        {
             if sets_variables {
                 shell.note(format!(
                     "line {} has no prompt and is skipped as output of line {}",
@@ -60,7 +64,11 @@ pub fn read(paste: &str) -> Result<Reading, Refusal> {
             row += 1;
             continue;
         }
-        let takes_text = line.text.split_whitespace().next().is_some_and(|command| TAKING_TEXT.contains(&command));
+        let takes_text = line
+            .text
+            .split_whitespace()
+            .next()
+            .is_some_and(|command| TAKING_TEXT.contains(&command));
         shell.has_printed = false;
         let next_row = match Lexer::new(&lines, row).statement(sets_variables || takes_text) {
             Ok((tokens, next_row)) => shell.statement(tokens).map(|()| next_row)?,
@@ -76,12 +84,22 @@ pub fn read(paste: &str) -> Result<Reading, Refusal> {
 /// People often copy the prompt of only some commands, so an `export` is output only where text is being shown.
 fn is_output(line: &Line, command: &Line) -> bool {
     let first = line.text.split_whitespace().next().unwrap_or_default();
-    let is_command = matches!(first, "export" | "unset") || first.starts_with("./") && first.ends_with(".sh");
-    !line.prompted && (!is_command || command.text.split([' ', '|', ';']).any(|word| SHOWING_TEXT.contains(&word)))
+    let is_command =
+        matches!(first, "export" | "unset") || first.starts_with("./") && first.ends_with(".sh");
+    !line.prompted
+        && (!is_command
+            || command
+                .text
+                .split([' ', '|', ';'])
+                .any(|word| SHOWING_TEXT.contains(&word)))
 }
 
 fn sets_variables(line: &str) -> bool {
-    let code = if line.trim_start().starts_with('#') { "" } else { line };
+    let code = if line.trim_start().starts_with('#') {
+        ""
+    } else {
+        line
+    };
     code.split([';', '&', '(']).any(|command| {
         let first = command.split_whitespace().next().unwrap_or_default();
         matches!(first, "export" | "declare" | "env") || word::assigned_name(first).is_some()
@@ -92,18 +110,35 @@ fn finish(mut shell: Shell) -> Reading {
     let runs_a_script = shell.kube_up.is_some() || shell.kubemark.is_some();
     if !runs_a_script && !shell.has_exported {
         // What `env` prints, or a cluster/env.sh, which kube-up.sh sources.
-        shell.scope.exported.extend(shell.scope.variables.keys().cloned());
+        shell
+            .scope
+            .exported
+            .extend(shell.scope.variables.keys().cloned());
         shell.note("nothing is exported, so every assignment counts, as in cluster/env.sh".into());
     }
-    let run = shell.kube_up.or_else(|| shell.kubemark.clone()).unwrap_or((usize::MAX, shell.scope));
+    let run = shell
+        .kube_up
+        .or_else(|| shell.kubemark.clone())
+        .unwrap_or((usize::MAX, shell.scope));
     let (run_line, scope) = run;
     let exported = |scope: &Scope| -> Environment {
-        scope.variables.clone().into_iter().filter(|(name, _)| scope.exported.contains(name)).collect()
+        scope
+            .variables
+            .clone()
+            .into_iter()
+            .filter(|(name, _)| scope.exported.contains(name))
+            .collect()
     };
-    let (kube_up, kubemark) = (exported(&scope), shell.kubemark.map(|(_, scope)| exported(&scope)));
+    let (kube_up, kubemark) = (
+        exported(&scope),
+        shell.kubemark.map(|(_, scope)| exported(&scope)),
+    );
     let mut idle = shell.mentions;
     idle.retain(|name, _| {
-        !kube_up.contains_key(name) && kubemark.as_ref().is_none_or(|other| !other.contains_key(name))
+        !kube_up.contains_key(name)
+            && kubemark
+                .as_ref()
+                .is_none_or(|other| !other.contains_key(name))
     });
     for (name, mention) in &mut idle {
         if let Some(setting) = scope.variables.get(name) {
@@ -112,5 +147,12 @@ fn finish(mut shell: Shell) -> Reading {
             mention.1 = "comes after kube-up.sh has run";
         }
     }
-    Reading { kube_up, kubemark, idle, used: shell.used, notes: shell.notes, runs_a_script }
+    Reading {
+        kube_up,
+        kubemark,
+        idle,
+        used: shell.used,
+        notes: shell.notes,
+        runs_a_script,
+    }
 }

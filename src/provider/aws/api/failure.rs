@@ -30,8 +30,17 @@ const PASSING: &[&str] = &[
     "NoSuchBucket",
     "NoSuchEntity",
 ];
-const DENIED: &[&str] = &["UnauthorizedOperation", "AccessDenied", "AccessDeniedException"];
-const BAD_LOGIN: &[&str] = &["AuthFailure", "InvalidAccessKeyId", "InvalidClientTokenId", "SignatureDoesNotMatch"];
+const DENIED: &[&str] = &[
+    "UnauthorizedOperation",
+    "AccessDenied",
+    "AccessDeniedException",
+];
+const BAD_LOGIN: &[&str] = &[
+    "AuthFailure",
+    "InvalidAccessKeyId",
+    "InvalidClientTokenId",
+    "SignatureDoesNotMatch",
+];
 const EXPIRED: &[&str] = &["ExpiredToken", "ExpiredTokenException", "RequestExpired"];
 
 #[derive(Clone, Debug)]
@@ -46,7 +55,11 @@ pub struct Failure {
 impl Failure {
     pub fn unanswered(action: &str, cause: &reqwest::Error) -> Self {
         let error = Error::passing(format!("{action}: {}", with_causes(cause)));
-        Self { code: String::new(), in_doubt: !cause.is_connect(), error }
+        Self {
+            code: String::new(),
+            in_doubt: !cause.is_connect(),
+            error,
+        }
     }
 
     pub fn unreadable(action: &str) -> Self {
@@ -58,29 +71,40 @@ impl Failure {
     }
 
     pub fn refused(action: &str, status: u16, body: &str) -> Self {
-        let (code, reason) =
-            code_and_reason(body).unwrap_or_else(|| (format!("HTTP {status}"), "no reason given".into()));
+        let (code, reason) = code_and_reason(body)
+            .unwrap_or_else(|| (format!("HTTP {status}"), "no reason given".into()));
         let message = format!("{action}: {code}: {reason}");
         let among = |codes: &[&str]| codes.contains(&code.as_str());
         let error = if code == "InsufficientInstanceCapacity" {
             Error::failed(message).hint("choose another machine type or zone, or try later")
-        } else if status >= 500 || status == 429 || among(PASSING) || is_not_found(&code) || is_early(&reason) {
+        } else if status >= 500
+            || status == 429
+            || among(PASSING)
+            || is_not_found(&code)
+            || is_early(&reason)
+        {
             Error::passing(message)
         } else if among(DENIED) {
             Error::failed(message).hint("docs/aws.md lists the permissions that scaleout needs")
         } else if among(BAD_LOGIN) || among(EXPIRED) {
             Error::failed(message).hint("log in again, and check this computer's clock")
         } else if code.ends_with("LimitExceeded") {
-            Error::failed(message).hint("raise the quota in the Service Quotas console, then run the command again")
+            Error::failed(message)
+                .hint("raise the quota in the Service Quotas console, then run the command again")
         } else {
             Error::failed(message)
         };
-        Self { in_doubt: matches!(status, 500 | 502 | 504) && error.is_passing(), code, error }
+        Self {
+            in_doubt: matches!(status, 500 | 502 | 504) && error.is_passing(),
+            code,
+            error,
+        }
     }
 
     /// Whether the code is one of these. `NotFound` stands for all of EC2's ways to say so.
     pub fn is(&self, codes: &[&str]) -> bool {
-        codes.contains(&self.code.as_str()) || (codes.contains(&"NotFound") && is_not_found(&self.code))
+        codes.contains(&self.code.as_str())
+            || (codes.contains(&"NotFound") && is_not_found(&self.code))
     }
 
     pub fn is_expiry(&self) -> bool {
@@ -96,13 +120,18 @@ impl From<Failure> for Error {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { code: String::new(), in_doubt: false, error }
+        Self {
+            code: String::new(),
+            in_doubt: false,
+            error,
+        }
     }
 }
 
 /// An image is the one thing that we name without having just made or seen it.
 fn is_not_found(code: &str) -> bool {
-    (code.ends_with("NotFound") || code.ends_with("NotFoundException")) && !code.starts_with("InvalidAMIID")
+    (code.ends_with("NotFound") || code.ends_with("NotFoundException"))
+        && !code.starts_with("InvalidAMIID")
 }
 
 /// EC2 and Auto Scaling report a new profile, template or subnet, and an interface that is still being
@@ -118,20 +147,27 @@ pub fn is_early(reason: &str) -> bool {
     ];
     // Whole words, because the text quotes names that users choose.
     let mut words = reason.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
-    let is_image = |word: &str| word.strip_prefix("ami-").is_some_and(|id| id.chars().all(|c| c.is_ascii_hexdigit()));
+    let is_image = |word: &str| {
+        word.strip_prefix("ami-")
+            .is_some_and(|id| id.chars().all(|c| c.is_ascii_hexdigit()))
+    };
     let is_lasting = words.any(|word| is_image(word) || matches!(word, "quota" | "quotas"));
     signs.iter().any(|sign| reason.contains(sign)) && !is_lasting
 }
 
 fn code_and_reason(body: &str) -> Option<(String, String)> {
     if let Some(root) = Node::parse(body) {
-        let error =
-            [root.at("Errors/Error"), root.at("Error"), &root].into_iter().find(|e| !e.text("Code").is_empty())?;
+        let error = [root.at("Errors/Error"), root.at("Error"), &root]
+            .into_iter()
+            .find(|e| !e.text("Code").is_empty())?;
         return Some((error.text("Code").into(), error.text("Message").into()));
     }
     let json: serde_json::Value = serde_json::from_str(body).ok()?;
     let code = json.get("__type")?.as_str()?.rsplit('#').next()?;
-    let reason = json.get("Message").or(json.get("message")).and_then(|reason| reason.as_str());
+    let reason = json
+        .get("Message")
+        .or(json.get("message"))
+        .and_then(|reason| reason.as_str());
     Some((code.into(), reason.unwrap_or_default().into()))
 }
 
@@ -144,22 +180,71 @@ mod tests {
         for (status, code, reason, passes) in [
             (503, "RequestLimitExceeded", "", true),
             (400, "InvalidSubnetID.NotFound", "", true),
-            (400, "InvalidParameterValue", "Invalid IAM Instance Profile name", true),
-            (400, "InvalidParameterValue", "Invalid value for InstanceType", false),
-            (400, "InvalidAMIID.NotFound", "The image id '[ami-1]' does not exist", false),
-            (400, "ValidationError", "The image id '[ami-0d2]' does not exist", false),
-            (400, "ValidationError", "Launch template miami-rp-1-default does not exist", true),
-            (400, "InvalidParameterValue", "Value (ami-1-node) is invalid. Invalid IAM Instance Profile name", true),
-            (400, "InvalidParameterValue", "Value (quota-node) is invalid. Invalid IAM Instance Profile name", true),
-            (400, "NoSuchResourceException", "The quota does not exist.", false),
+            (
+                400,
+                "InvalidParameterValue",
+                "Invalid IAM Instance Profile name",
+                true,
+            ),
+            (
+                400,
+                "InvalidParameterValue",
+                "Invalid value for InstanceType",
+                false,
+            ),
+            (
+                400,
+                "InvalidAMIID.NotFound",
+                "The image id '[ami-1]' does not exist",
+                false,
+            ),
+            (
+                400,
+                "ValidationError",
+                "The image id '[ami-0d2]' does not exist",
+                false,
+            ),
+            (
+                400,
+                "ValidationError",
+                "Launch template miami-rp-1-default does not exist",
+                true,
+            ),
+            (
+                400,
+                "InvalidParameterValue",
+                "Value (ami-1-node) is invalid. Invalid IAM Instance Profile name",
+                true,
+            ),
+            (
+                400,
+                "InvalidParameterValue",
+                "Value (quota-node) is invalid. Invalid IAM Instance Profile name",
+                true,
+            ),
+            (
+                400,
+                "NoSuchResourceException",
+                "The quota does not exist.",
+                false,
+            ),
             (409, "DeleteConflict", "", true),
             (400, "VcpuLimitExceeded", "", false),
             (500, "InsufficientInstanceCapacity", "", false),
             (403, "UnauthorizedOperation", "", false),
         ] {
-            let body = format!("<R><Errors><Error><Code>{code}</Code><Message>{reason}</Message></Error></Errors></R>");
+            let body = format!(
+                "<R><Errors><Error><Code>{code}</Code><Message>{reason}</Message></Error></Errors></R>"
+            );
             let failure = Failure::refused("RunInstances", status, &body);
-            assert_eq!((failure.code.as_str(), failure.error.is_passing(), failure.in_doubt), (code, passes, false));
+            assert_eq!(
+                (
+                    failure.code.as_str(),
+                    failure.error.is_passing(),
+                    failure.in_doubt
+                ),
+                (code, passes, false)
+            );
         }
     }
 

@@ -24,11 +24,15 @@ pub struct Login {
 
 impl Login {
     pub fn new(region: &str) -> Self {
-        Self { region: region.into(), current: Mutex::default() }
+        Self {
+            region: region.into(),
+            current: Mutex::default(),
+        }
     }
 
     pub async fn credentials(&self) -> Result<Credentials> {
-        self.renewed_if(|_, due| due.is_some_and(|due| due <= SystemTime::now())).await
+        self.renewed_if(|_, due| due.is_some_and(|due| due <= SystemTime::now()))
+            .await
     }
 
     /// After AWS has called this key expired: whether the chain now gives others.
@@ -37,7 +41,10 @@ impl Login {
         Ok(!is_same(&self.renewed_if(|held, _| is_same(held)).await?))
     }
 
-    async fn renewed_if(&self, is_stale: impl Fn(&Credentials, Option<SystemTime>) -> bool) -> Result<Credentials> {
+    async fn renewed_if(
+        &self,
+        is_stale: impl Fn(&Credentials, Option<SystemTime>) -> bool,
+    ) -> Result<Credentials> {
         let mut current = self.current.lock().await;
         if let Some((held, _)) = current.as_ref().filter(|(held, due)| !is_stale(held, *due)) {
             return Ok(held.clone());
@@ -60,10 +67,17 @@ impl Login {
                 "log in with `aws login`, `aws sso login` or `aws configure`, or set AWS_PROFILE or AWS_ACCESS_KEY_ID",
             )
         };
-        let config =
-            aws_config::defaults(BehaviorVersion::latest()).region(Region::new(self.region.clone())).load().await;
-        let chain = config.credentials_provider().ok_or_else(|| missing("there is no provider".into()))?;
-        chain.provide_credentials().await.map_err(|error| missing(with_causes(&error)))
+        let config = aws_config::defaults(BehaviorVersion::latest())
+            .region(Region::new(self.region.clone()))
+            .load()
+            .await;
+        let chain = config
+            .credentials_provider()
+            .ok_or_else(|| missing("there is no provider".into()))?;
+        chain
+            .provide_credentials()
+            .await
+            .map_err(|error| missing(with_causes(&error)))
     }
 }
 
@@ -78,8 +92,10 @@ impl object_store::CredentialProvider for Login {
     type Credential = AwsCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
-        let unauthenticated =
-            |error| object_store::Error::Unauthenticated { path: String::new(), source: Box::new(error) };
+        let unauthenticated = |error| object_store::Error::Unauthenticated {
+            path: String::new(),
+            source: Box::new(error),
+        };
         let credentials = self.credentials().await.map_err(unauthenticated)?;
         Ok(Arc::new(AwsCredential {
             key_id: credentials.access_key_id().into(),

@@ -32,7 +32,12 @@ pub struct Listing {
 
 impl Listing {
     pub const fn ec2(action: &'static str, entries: &'static str, page: Option<u32>) -> Self {
-        Self { service: Service::Ec2, action, entries, page }
+        Self {
+            service: Service::Ec2,
+            action,
+            entries,
+            page,
+        }
     }
 }
 
@@ -46,32 +51,56 @@ pub struct Api {
 
 impl Api {
     pub fn new(region: &str) -> Result<Self> {
-        Ok(Self { transport: Transport::new(region)?, answers: Mutex::default() })
+        Ok(Self {
+            transport: Transport::new(region)?,
+            answers: Mutex::default(),
+        })
     }
 
     /// One try. `params` has the names that go on the wire; nulls are left out.
-    pub async fn attempt(&self, service: Service, action: &str, params: &Value) -> Result<Node, Failure> {
+    pub async fn attempt(
+        &self,
+        service: Service,
+        action: &str,
+        params: &Value,
+    ) -> Result<Node, Failure> {
         let request = Request {
             service,
             action,
             method: Method::POST,
             path: "",
             query: &[],
-            headers: &[("content-type", "application/x-www-form-urlencoded; charset=utf-8")],
+            headers: &[(
+                "content-type",
+                "application/x-www-form-urlencoded; charset=utf-8",
+            )],
             body: &form(service, action, params),
         };
-        let root = Node::parse(&self.transport.send(&request).await?).ok_or_else(|| Failure::unreadable(action))?;
-        Ok(if service == Service::Ec2 { root } else { root.at(&format!("{action}Result")).clone() })
+        let root = Node::parse(&self.transport.send(&request).await?)
+            .ok_or_else(|| Failure::unreadable(action))?;
+        Ok(if service == Service::Ec2 {
+            root
+        } else {
+            root.at(&format!("{action}Result")).clone()
+        })
     }
 
     /// For calls that are safe to repeat. None if AWS answers with one of the `accepted` codes, which
     /// is how a repeated write learns that the first one took.
-    pub async fn call(&self, service: Service, action: &str, params: Value, accepted: &[&str]) -> Result<Option<Node>> {
+    pub async fn call(
+        &self,
+        service: Service,
+        action: &str,
+        params: Value,
+        accepted: &[&str],
+    ) -> Result<Option<Node>> {
         retry(|| async { accept(self.attempt(service, action, &params).await, accepted) }).await
     }
 
     pub async fn ec2(&self, action: &str, params: Value, accepted: &[&str]) -> Result<()> {
-        self.call(Service::Ec2, action, params, accepted).await.map(drop)
+        self.call(Service::Ec2, action, params, accepted)
+            .await
+            .map(drop)
     }
 
     /// Every entry as of now. Callers that ask the same at once share one answer, so a hundred
@@ -85,8 +114,19 @@ impl Api {
         self.list_since(None, listing, params).await
     }
 
-    async fn list_since(&self, since: Option<Instant>, listing: &Listing, params: Value) -> Result<Arc<Vec<Node>>> {
-        let shared = self.answers.lock().await.entry(format!("{} {params}", listing.action)).or_default().clone();
+    async fn list_since(
+        &self,
+        since: Option<Instant>,
+        listing: &Listing,
+        params: Value,
+    ) -> Result<Arc<Vec<Node>>> {
+        let shared = self
+            .answers
+            .lock()
+            .await
+            .entry(format!("{} {params}", listing.action))
+            .or_default()
+            .clone();
         // Lets those who were started together all ask before the first is served.
         tokio::task::yield_now().await;
         let mut answer = shared.lock().await;
@@ -100,12 +140,21 @@ impl Api {
     }
 
     async fn read_pages(&self, listing: &Listing, params: Value) -> Result<Vec<Node>> {
-        let (size, token) =
-            if listing.service == Service::Ec2 { ("MaxResults", "nextToken") } else { ("MaxRecords", "NextToken") };
+        let (size, token) = if listing.service == Service::Ec2 {
+            ("MaxResults", "nextToken")
+        } else {
+            ("MaxRecords", "NextToken")
+        };
         let (mut entries, mut next) = (Vec::new(), None);
         loop {
-            let params = merged(params.clone(), json!({size: listing.page, "NextToken": next}));
-            let page = self.call(listing.service, listing.action, params, &[]).await?.unwrap_or_default();
+            let params = merged(
+                params.clone(),
+                json!({size: listing.page, "NextToken": next}),
+            );
+            let page = self
+                .call(listing.service, listing.action, params, &[])
+                .await?
+                .unwrap_or_default();
             entries.extend_from_slice(page.items(listing.entries));
             match page.text(token) {
                 "" => return Ok(entries),
@@ -142,9 +191,16 @@ fn form(service: Service, action: &str, params: &Value) -> String {
         Service::Sts => ("2011-06-15", "member."),
         _ => ("2016-11-15", ""),
     };
-    let mut pairs = vec![("Action".into(), action.into()), ("Version".into(), version.into())];
+    let mut pairs = vec![
+        ("Action".into(), action.into()),
+        ("Version".into(), version.into()),
+    ];
     flatten("", params, list_infix, &mut pairs);
-    transport::encode_pairs(pairs.iter().map(|(name, value)| (name.as_str(), value.as_str())))
+    transport::encode_pairs(
+        pairs
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str())),
+    )
 }
 
 fn flatten(prefix: &str, value: &Value, list_infix: &str, pairs: &mut Vec<(String, String)>) {
@@ -152,12 +208,19 @@ fn flatten(prefix: &str, value: &Value, list_infix: &str, pairs: &mut Vec<(Strin
     match value {
         Value::Null => {}
         Value::Object(members) => {
-            members.iter().for_each(|(key, member)| flatten(&format!("{prefix}{key}."), member, list_infix, pairs));
+            members.iter().for_each(|(key, member)| {
+                flatten(&format!("{prefix}{key}."), member, list_infix, pairs)
+            });
         }
         Value::Array(items) => {
-            (1..)
-                .zip(items)
-                .for_each(|(at, item)| flatten(&format!("{prefix}{list_infix}{at}."), item, list_infix, pairs));
+            (1..).zip(items).for_each(|(at, item)| {
+                flatten(
+                    &format!("{prefix}{list_infix}{at}."),
+                    item,
+                    list_infix,
+                    pairs,
+                )
+            });
         }
         Value::String(text) => pairs.push((name(), text.clone())),
         other => pairs.push((name(), other.to_string())),
@@ -170,7 +233,8 @@ mod tests {
 
     #[test]
     fn each_protocol_numbers_lists_its_own_way() {
-        let params = json!({"Tag": [{"Key": "a b", "Value": "&="}], "Skipped": null, "Force": true});
+        let params =
+            json!({"Tag": [{"Key": "a b", "Value": "&="}], "Skipped": null, "Force": true});
         assert_eq!(
             form(Service::Ec2, "X", &params),
             "Action=X&Version=2016-11-15&Tag.1.Key=a%20b&Tag.1.Value=%26%3D&Force=true"

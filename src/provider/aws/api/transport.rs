@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use aws_credential_types::Credentials;
-use aws_sigv4::http_request::{PayloadChecksumKind, SignableBody, SignableRequest, SigningSettings, sign};
+use aws_sigv4::http_request::{
+    PayloadChecksumKind, SignableBody, SignableRequest, SigningSettings, sign,
+};
 use aws_sigv4::sign::v4;
 use reqwest::Method;
 use tokio::sync::Semaphore;
@@ -77,14 +79,21 @@ impl Transport {
 
     pub fn endpoint(&self, service: Service) -> Result<String> {
         let (host, ending) = service.names();
-        for variable in [format!("AWS_ENDPOINT_URL_{ending}"), "AWS_ENDPOINT_URL".into()] {
-            let Some(url) = std::env::var(&variable).ok().filter(|url| !url.is_empty()) else { continue };
+        for variable in [
+            format!("AWS_ENDPOINT_URL_{ending}"),
+            "AWS_ENDPOINT_URL".into(),
+        ] {
+            let Some(url) = std::env::var(&variable).ok().filter(|url| !url.is_empty()) else {
+                continue;
+            };
             return match reqwest::Url::parse(&url) {
                 Ok(parsed) if matches!(parsed.scheme(), "http" | "https") => {
                     Ok(parsed.as_str().trim_end_matches('/').into())
                 }
-                _ => Err(Error::invalid(format!("{variable} is {url:?}, which is not an HTTP or HTTPS URL"))
-                    .hint("correct or unset it")),
+                _ => Err(Error::invalid(format!(
+                    "{variable} is {url:?}, which is not an HTTP or HTTPS URL"
+                ))
+                .hint("correct or unset it")),
             };
         }
         Ok(match service {
@@ -98,18 +107,29 @@ impl Transport {
         let _slot = self.slots.acquire().await;
         let credentials = self.login.credentials().await?;
         match self.send_as(&credentials, request).await {
-            Err(failure) if failure.is_expiry() && self.login.replace(credentials.access_key_id()).await? => {
-                self.send_as(&self.login.credentials().await?, request).await
+            Err(failure)
+                if failure.is_expiry()
+                    && self.login.replace(credentials.access_key_id()).await? =>
+            {
+                self.send_as(&self.login.credentials().await?, request)
+                    .await
             }
             outcome => outcome,
         }
     }
 
-    async fn send_as(&self, credentials: &Credentials, request: &Request<'_>) -> Result<String, Failure> {
+    async fn send_as(
+        &self,
+        credentials: &Credentials,
+        request: &Request<'_>,
+    ) -> Result<String, Failure> {
         let (signed, began) = (self.signed(credentials, request)?, Instant::now());
         let trace = |outcome: &str| {
             let (service, milliseconds) = (request.service.names().0, began.elapsed().as_millis());
-            tracing::debug!("{service} {}: {outcome} in {milliseconds} ms", request.action);
+            tracing::debug!(
+                "{service} {}: {outcome} in {milliseconds} ms",
+                request.action
+            );
         };
         let unanswered = |cause| {
             trace("no reply");
@@ -123,11 +143,19 @@ impl Transport {
             return Ok(body);
         }
         let failure = Failure::refused(request.action, status.as_u16(), &body);
-        trace(&format!("{} {}", status.as_str(), failure.code.escape_debug()));
+        trace(&format!(
+            "{} {}",
+            status.as_str(),
+            failure.code.escape_debug()
+        ));
         Err(failure)
     }
 
-    fn signed(&self, credentials: &Credentials, request: &Request) -> Result<reqwest::RequestBuilder> {
+    fn signed(
+        &self,
+        credentials: &Credentials,
+        request: &Request,
+    ) -> Result<reqwest::RequestBuilder> {
         let signing = "cannot sign a request";
         let mut url = format!("{}/{}", self.endpoint(request.service)?, request.path);
         if !request.query.is_empty() {
@@ -140,7 +168,11 @@ impl Transport {
         let identity = credentials.clone().into();
         let parameters = v4::SigningParams::builder()
             .identity(&identity)
-            .region(if request.service == Service::Iam { "us-east-1" } else { &self.region })
+            .region(if request.service == Service::Iam {
+                "us-east-1"
+            } else {
+                &self.region
+            })
             .name(request.service.names().0)
             .time(SystemTime::now())
             .settings(settings)
@@ -148,10 +180,20 @@ impl Transport {
             .context(signing)?;
         let headers = request.headers.iter().copied();
         let body = SignableBody::Bytes(request.body.as_bytes());
-        let signable = SignableRequest::new(request.method.as_str(), &url, headers.clone(), body).context(signing)?;
-        let (additions, _) = sign(signable, &parameters.into()).context(signing)?.into_parts();
-        let unsigned = self.http.request(request.method.clone(), &url).body(request.body.to_owned());
-        Ok(headers.chain(additions.headers()).fold(unsigned, |builder, (name, value)| builder.header(name, value)))
+        let signable = SignableRequest::new(request.method.as_str(), &url, headers.clone(), body)
+            .context(signing)?;
+        let (additions, _) = sign(signable, &parameters.into())
+            .context(signing)?
+            .into_parts();
+        let unsigned = self
+            .http
+            .request(request.method.clone(), &url)
+            .body(request.body.to_owned());
+        Ok(headers
+            .chain(additions.headers())
+            .fold(unsigned, |builder, (name, value)| {
+                builder.header(name, value)
+            }))
     }
 }
 
@@ -172,7 +214,10 @@ pub fn decode(text: &str) -> Vec<u8> {
     let mut pieces = text.split('%');
     let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
     for piece in pieces {
-        match piece.split_at_checked(2).and_then(|(digits, rest)| Some((u8::from_str_radix(digits, 16).ok()?, rest))) {
+        match piece
+            .split_at_checked(2)
+            .and_then(|(digits, rest)| Some((u8::from_str_radix(digits, 16).ok()?, rest)))
+        {
             Some((byte, rest)) => bytes.extend([byte].into_iter().chain(rest.bytes())),
             None => bytes.extend("%".bytes().chain(piece.bytes())),
         }
@@ -181,5 +226,8 @@ pub fn decode(text: &str) -> Vec<u8> {
 }
 
 pub fn encode_pairs<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    pairs.map(|(name, value)| format!("{name}={}", encode(value))).collect::<Vec<_>>().join("&")
+    pairs
+        .map(|(name, value)| format!("{name}={}", encode(value)))
+        .collect::<Vec<_>>()
+        .join("&")
 }

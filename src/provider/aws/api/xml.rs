@@ -14,7 +14,11 @@ pub struct Node {
     children: Vec<Node>,
 }
 
-static MISSING: Node = Node { name: String::new(), text: String::new(), children: Vec::new() };
+static MISSING: Node = Node {
+    name: String::new(),
+    text: String::new(),
+    children: Vec::new(),
+};
 
 impl Node {
     /// The root element, or None if this is not a whole XML document.
@@ -26,7 +30,10 @@ impl Node {
             let text = match reader.read_event().ok()? {
                 Event::Start(start) if open.len() < DEEPEST => {
                     let name = String::from_utf8_lossy(start.local_name().as_ref()).into_owned();
-                    open.push(Self { name, ..Self::default() });
+                    open.push(Self {
+                        name,
+                        ..Self::default()
+                    });
                     continue;
                 }
                 Event::End(_) => {
@@ -40,7 +47,9 @@ impl Node {
                 Event::Start(_) | Event::Eof => return None,
                 Event::Text(text) => text.decode().ok()?.into_owned(),
                 Event::CData(text) => text.decode().ok()?.into_owned(),
-                Event::GeneralRef(name) => unescape(&format!("&{};", name.decode().ok()?)).ok()?.into_owned(),
+                Event::GeneralRef(name) => unescape(&format!("&{};", name.decode().ok()?))
+                    .ok()?
+                    .into_owned(),
                 _ => continue,
             };
             if let Some(element) = open.last_mut() {
@@ -51,8 +60,12 @@ impl Node {
 
     /// The first element at a path such as `placement/availabilityZone`.
     pub fn at(&self, path: &str) -> &Self {
-        path.split('/')
-            .fold(self, |node, name| node.children.iter().find(|child| child.name == name).unwrap_or(&MISSING))
+        path.split('/').fold(self, |node, name| {
+            node.children
+                .iter()
+                .find(|child| child.name == name)
+                .unwrap_or(&MISSING)
+        })
     }
 
     pub fn text(&self, path: &str) -> &str {
@@ -74,13 +87,18 @@ impl Node {
 
     /// Keys and values, in whichever of its three spellings the service uses.
     pub fn tags(&self) -> impl Iterator<Item = (&str, &str)> {
-        let lower = self.items("tagSet").iter().map(|tag| (tag.text("key"), tag.text("value")));
+        let lower = self
+            .items("tagSet")
+            .iter()
+            .map(|tag| (tag.text("key"), tag.text("value")));
         let upper = self.items("Tags").iter().chain(self.items("TagSet"));
         lower.chain(upper.map(|tag| (tag.text("Key"), tag.text("Value"))))
     }
 
     pub fn tag(&self, key: &str) -> Option<&str> {
-        self.tags().find(|(found, _)| *found == key).map(|(_, value)| value)
+        self.tags()
+            .find(|(found, _)| *found == key)
+            .map(|(_, value)| value)
     }
 }
 
@@ -92,7 +110,8 @@ mod tests {
 
     #[test]
     fn reads_paths_lists_and_entities() {
-        let document = "<?xml version=\"1.0\"?>\n<r xmlns=\"x\"><a><b> 1 &lt; 2 &#38; <![CDATA[<3]]></b></a>
+        let document =
+            "<?xml version=\"1.0\"?>\n<r xmlns=\"x\"><a><b> 1 &lt; 2 &#38; <![CDATA[<3]]></b></a>
             <tagSet><item><key>k</key><value/></item></tagSet></r>";
         let root = Node::parse(document).unwrap();
         assert_eq!(root.text("a/b"), "1 < 2 & <3");
@@ -103,7 +122,14 @@ mod tests {
     #[test]
     fn refuses_what_is_cut_off_or_too_deep() {
         let deep = format!("{}{}", "<a>".repeat(100_000), "</a>".repeat(100_000));
-        for document in ["", "Bad Gateway", "<a><b></b>", "<a></b>", "<a>&unknown;</a>", &deep] {
+        for document in [
+            "",
+            "Bad Gateway",
+            "<a><b></b>",
+            "<a></b>",
+            "<a>&unknown;</a>",
+            &deep,
+        ] {
             assert!(Node::parse(document).is_none());
         }
     }

@@ -24,17 +24,23 @@ pub struct Endpoint;
 #[async_trait]
 impl Kind for Endpoint {
     async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
-        let (endpoints, tables) = try_join!(cloud.marked(&LISTING), cloud.marked(&route_table::LISTING))?;
+        let (endpoints, tables) =
+            try_join!(cloud.marked(&LISTING), cloud.marked(&route_table::LISTING))?;
         let live = |endpoint: &Node| {
             let mut served = endpoint.items("routeTableIdSet").iter().map(Node::own_text);
-            let ours = served.find(|id| tables.iter().any(|table| table.text("routeTableId") == *id));
+            let ours =
+                served.find(|id| tables.iter().any(|table| table.text("routeTableId") == *id));
             cloud
                 .found(KIND, endpoint, "vpcEndpointId")
                 .field("state", state(endpoint))
                 .link("vpc", endpoint.text("vpcId"))
                 .link("routeTable", ours.unwrap_or_default())
         };
-        Ok(endpoints.iter().filter(|endpoint| state(endpoint) != "deleted").map(live).collect())
+        Ok(endpoints
+            .iter()
+            .filter(|endpoint| state(endpoint) != "deleted")
+            .map(live)
+            .collect())
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
@@ -44,7 +50,11 @@ impl Kind for Endpoint {
             "ServiceName": format!("com.amazonaws.{}.s3", cloud.settings.region()),
             "RouteTableId": [cloud.target(resource, "routeTable")?],
         });
-        await_available(cloud, &cloud.create_once(resource, &CREATION, params).await?).await
+        await_available(
+            cloud,
+            &cloud.create_once(resource, &CREATION, params).await?,
+        )
+        .await
     }
 
     async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> {
@@ -55,7 +65,10 @@ impl Kind for Endpoint {
         if differs(resource, live, "routeTable") {
             let table = cloud.target(resource, "routeTable")?;
             let params = json!({"VpcEndpointId": id_of(live), "AddRouteTableId": [table]});
-            cloud.api.ec2("ModifyVpcEndpoint", params, &["RouteAlreadyExists"]).await?;
+            cloud
+                .api
+                .ec2("ModifyVpcEndpoint", params, &["RouteAlreadyExists"])
+                .await?;
         }
         cloud.relabel(&[id_of(live)], resource, live).await?;
         await_available(cloud, id_of(live)).await
@@ -64,13 +77,20 @@ impl Kind for Endpoint {
     async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
         if live.value("state") != "deleting" {
             let params = json!({"VpcEndpointId": [id_of(live)]});
-            let reply = cloud.api.call(Service::Ec2, "DeleteVpcEndpoints", params, &["NotFound"]).await?;
+            let reply = cloud
+                .api
+                .call(Service::Ec2, "DeleteVpcEndpoints", params, &["NotFound"])
+                .await?;
             // This call succeeds even when it deletes nothing.
             let reply = reply.unwrap_or_default();
-            let (code, reason) =
-                (reply.text("unsuccessful/item/error/code"), reply.text("unsuccessful/item/error/message"));
+            let (code, reason) = (
+                reply.text("unsuccessful/item/error/code"),
+                reply.text("unsuccessful/item/error/message"),
+            );
             if !code.is_empty() && !code.ends_with("NotFound") {
-                return Err(Error::failed(format!("DeleteVpcEndpoints: {code}: {reason}")));
+                return Err(Error::failed(format!(
+                    "DeleteVpcEndpoints: {code}: {reason}"
+                )));
             }
         }
         cloud.await_removal(live).await
@@ -83,14 +103,23 @@ fn state(endpoint: &Node) -> String {
 }
 
 async fn await_available(cloud: &Cloud, id: &str) -> Result<()> {
-    poll("the S3 endpoint to become available", cloud.patience(), || async {
-        let found = cloud.marked(&LISTING).await?;
-        let Some(endpoint) = found.iter().find(|each| each.text("vpcEndpointId") == id) else { return Ok(None) };
-        match state(endpoint).as_str() {
-            "pending" => Ok(None),
-            "available" => Ok(Some(())),
-            state => Err(Error::failed(format!("{id} is {state}: {}", endpoint.text("lastError/message")))),
-        }
-    })
+    poll(
+        "the S3 endpoint to become available",
+        cloud.patience(),
+        || async {
+            let found = cloud.marked(&LISTING).await?;
+            let Some(endpoint) = found.iter().find(|each| each.text("vpcEndpointId") == id) else {
+                return Ok(None);
+            };
+            match state(endpoint).as_str() {
+                "pending" => Ok(None),
+                "available" => Ok(Some(())),
+                state => Err(Error::failed(format!(
+                    "{id} is {state}: {}",
+                    endpoint.text("lastError/message")
+                ))),
+            }
+        },
+    )
     .await
 }

@@ -29,36 +29,64 @@ impl Kind for Instance {
         let live = |instance: &Node| {
             let id = instance.text("instanceId");
             // A node that was detached from its group has nobody else to remove it.
-            let name = instance.tag("Name").filter(|_| instance.tag(PART_OF).is_none());
+            let name = instance
+                .tag("Name")
+                .filter(|_| instance.tag(PART_OF).is_none());
             let disks = instance.items("blockDeviceMapping");
-            let data = disks.iter().find(|disk| disk.text("deviceName") == volume::DEVICE);
-            let own = [volume::KIND, interface::KIND].map(|kind| format!("{kind}/{}", name.unwrap_or(id)));
+            let data = disks
+                .iter()
+                .find(|disk| disk.text("deviceName") == volume::DEVICE);
+            let own = [volume::KIND, interface::KIND]
+                .map(|kind| format!("{kind}/{}", name.unwrap_or(id)));
             let found = tags::found(&cloud.cluster, KIND, name.unwrap_or(id), id, instance);
-            Live { group: name.map(Into::into), ..found }
-                .field("machineType", instance.text("instanceType"))
-                .field("image", instance.text("imageId"))
-                .field(COUNT_FIELD, 1)
-                .field(RUNNING_FIELD, machines::state(instance) == "running")
-                .link("dataDisk", data.map_or("", |disk| disk.text("ebs/volumeId")))
-                .with("state", machines::state(instance))
-                .with("launchedFor", instance.tag(DATA_VOLUME))
-                .needs(own.iter().map(String::as_str).chain([instance.text("subnetId"), instance_profile::ANY]))
+            Live {
+                group: name.map(Into::into),
+                ..found
+            }
+            .field("machineType", instance.text("instanceType"))
+            .field("image", instance.text("imageId"))
+            .field(COUNT_FIELD, 1)
+            .field(RUNNING_FIELD, machines::state(instance) == "running")
+            .link(
+                "dataDisk",
+                data.map_or("", |disk| disk.text("ebs/volumeId")),
+            )
+            .with("state", machines::state(instance))
+            .with("launchedFor", instance.tag(DATA_VOLUME))
+            .needs(
+                own.iter()
+                    .map(String::as_str)
+                    .chain([instance.text("subnetId"), instance_profile::ANY]),
+            )
         };
         let instances = machines::instances(cloud).await?;
-        Ok(instances.iter().filter(|instance| machines::group_of(instance).is_none()).map(live).collect())
+        Ok(instances
+            .iter()
+            .filter(|instance| machines::group_of(instance).is_none())
+            .map(live)
+            .collect())
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
         let data_volume = data_volume(cloud, resource)?;
-        let own = tags::wanted(&cloud.cluster, resource).into_iter().chain(tags::notes(resource, &["bootDisk"]));
-        let own = own.chain(data_volume.clone().map(|volume| (DATA_VOLUME.into(), volume)));
+        let own = tags::wanted(&cloud.cluster, resource)
+            .into_iter()
+            .chain(tags::notes(resource, &["bootDisk"]));
+        let own = own.chain(
+            data_volume
+                .clone()
+                .map(|volume| (DATA_VOLUME.into(), volume)),
+        );
         let params = json!({
             "MinCount": 1,
             "MaxCount": 1,
             "NetworkInterface": [{"DeviceIndex": 0, "NetworkInterfaceId": cloud.target(resource, "interface")?}],
             "TagSpecification": [tags::specification("instance", &own.collect()), launch::boot_volume_tags(cloud, resource)],
         });
-        let params = merged(launch::settings(cloud, resource, data_volume.as_deref()).await?, params);
+        let params = merged(
+            launch::settings(cloud, resource, data_volume.as_deref()).await?,
+            params,
+        );
         let id = cloud.create_once(resource, &CREATION, params).await?;
         machines::await_state(cloud, &[&id], "running").await?;
         match data_volume {
@@ -87,11 +115,22 @@ impl Kind for Instance {
     }
 
     async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
-        cloud.api.ec2("TerminateInstances", json!({"InstanceId": [id_of(live)]}), &["NotFound"]).await?;
+        cloud
+            .api
+            .ec2(
+                "TerminateInstances",
+                json!({"InstanceId": [id_of(live)]}),
+                &["NotFound"],
+            )
+            .await?;
         cloud.await_removal(live).await
     }
 }
 
 fn data_volume(cloud: &Cloud, resource: &Resource) -> Result<Option<String>> {
-    resource.fields.contains_key("dataDisk").then(|| cloud.target(resource, "dataDisk")).transpose()
+    resource
+        .fields
+        .contains_key("dataDisk")
+        .then(|| cloud.target(resource, "dataDisk"))
+        .transpose()
 }

@@ -27,13 +27,21 @@ impl Kind for InternetGateway {
     async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
         let live = |gateway: &Node| {
             let vpc = gateway.text("attachmentSet/item/vpcId");
-            cloud.found(KIND, gateway, "internetGatewayId").link("vpc", vpc).with("vpc", vpc)
+            cloud
+                .found(KIND, gateway, "internetGatewayId")
+                .link("vpc", vpc)
+                .with("vpc", vpc)
         };
         Ok(cloud.marked(&LISTING).await?.iter().map(live).collect())
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
-        attach(cloud, resource, &cloud.create_once(resource, &CREATION, json!({})).await?).await
+        attach(
+            cloud,
+            resource,
+            &cloud.create_once(resource, &CREATION, json!({})).await?,
+        )
+        .await
     }
 
     async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> {
@@ -46,13 +54,27 @@ impl Kind for InternetGateway {
 
     async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
         detach(cloud, live).await?;
-        cloud.api.ec2("DeleteInternetGateway", json!({"InternetGatewayId": id_of(live)}), &["NotFound"]).await
+        cloud
+            .api
+            .ec2(
+                "DeleteInternetGateway",
+                json!({"InternetGatewayId": id_of(live)}),
+                &["NotFound"],
+            )
+            .await
     }
 }
 
 async fn attach(cloud: &Cloud, resource: &Resource, id: &str) -> Result<()> {
     let params = json!({"InternetGatewayId": id, "VpcId": cloud.target(resource, "vpc")?});
-    cloud.api.ec2("AttachInternetGateway", params, &["Resource.AlreadyAssociated"]).await
+    cloud
+        .api
+        .ec2(
+            "AttachInternetGateway",
+            params,
+            &["Resource.AlreadyAssociated"],
+        )
+        .await
 }
 
 async fn detach(cloud: &Cloud, live: &Live) -> Result<()> {
@@ -60,11 +82,23 @@ async fn detach(cloud: &Cloud, live: &Live) -> Result<()> {
         return Ok(());
     }
     let params = json!({"InternetGatewayId": id_of(live), "VpcId": detail(live, "vpc")});
-    cloud.api.ec2("DetachInternetGateway", params, &["Gateway.NotAttached", "NotFound"]).await
+    cloud
+        .api
+        .ec2(
+            "DetachInternetGateway",
+            params,
+            &["Gateway.NotAttached", "NotFound"],
+        )
+        .await
 }
 
 /// The gateway that the owner of an existing VPC has attached to it.
 pub async fn of_vpc(cloud: &Cloud, vpc: &str) -> Result<Option<String>> {
-    let found = cloud.api.list_once(&LISTING, filters(&[("attachment.vpc-id", vpc)])).await?;
-    Ok(found.first().map(|gateway| gateway.text("internetGatewayId").into()))
+    let found = cloud
+        .api
+        .list_once(&LISTING, filters(&[("attachment.vpc-id", vpc)]))
+        .await?;
+    Ok(found
+        .first()
+        .map(|gateway| gateway.text("internetGatewayId").into()))
 }

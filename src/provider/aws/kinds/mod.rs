@@ -59,7 +59,9 @@ pub const ALL: [(&str, &dyn Kind); 16] = [
 
 pub fn named(name: &str) -> Result<&'static dyn Kind> {
     let found = ALL.into_iter().find(|(kind, _)| *kind == name);
-    found.map(|(_, kind)| kind).ok_or_else(|| Error::failed(format!("AWS has no resources of kind {name}")))
+    found
+        .map(|(_, kind)| kind)
+        .ok_or_else(|| Error::failed(format!("AWS has no resources of kind {name}")))
 }
 
 /// Whether a field of `live` is not yet as wanted.

@@ -25,12 +25,20 @@ impl Kind for NatGateway {
     async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
         let live = |nat: &Node| {
             let address = nat.text("natGatewayAddressSet/item/allocationId");
-            let live = cloud.found(KIND, nat, "natGatewayId").field("state", nat.text("state"));
+            let live = cloud
+                .found(KIND, nat, "natGatewayId")
+                .field("state", nat.text("state"));
             live.needs([nat.text("subnetId"), address, internet_gateway::ANY])
         };
         // AWS lists these for an hour more, but they hold nothing.
         let exists = |nat: &&Node| !matches!(nat.text("state"), "deleted" | "failed");
-        Ok(cloud.marked(&LISTING).await?.iter().filter(exists).map(live).collect())
+        Ok(cloud
+            .marked(&LISTING)
+            .await?
+            .iter()
+            .filter(exists)
+            .map(live)
+            .collect())
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
@@ -41,15 +49,24 @@ impl Kind for NatGateway {
             "PrivateIpAddress": resource.value("address"),
         });
         let id = cloud.create_once(resource, &CREATION, params).await?;
-        poll("the NAT gateway to become available", cloud.patience(), || async {
-            let found = cloud.marked(&LISTING).await?;
-            let Some(nat) = found.iter().find(|nat| nat.text("natGatewayId") == id) else { return Ok(None) };
-            match nat.text("state") {
-                "pending" => Ok(None),
-                "available" => Ok(Some(())),
-                state => Err(Error::failed(format!("{id} is {state}: {}", nat.text("failureMessage")))),
-            }
-        })
+        poll(
+            "the NAT gateway to become available",
+            cloud.patience(),
+            || async {
+                let found = cloud.marked(&LISTING).await?;
+                let Some(nat) = found.iter().find(|nat| nat.text("natGatewayId") == id) else {
+                    return Ok(None);
+                };
+                match nat.text("state") {
+                    "pending" => Ok(None),
+                    "available" => Ok(Some(())),
+                    state => Err(Error::failed(format!(
+                        "{id} is {state}: {}",
+                        nat.text("failureMessage")
+                    ))),
+                }
+            },
+        )
         .await
     }
 
@@ -62,7 +79,14 @@ impl Kind for NatGateway {
     }
 
     async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
-        cloud.api.ec2("DeleteNatGateway", json!({"NatGatewayId": id_of(live)}), &["NotFound"]).await?;
+        cloud
+            .api
+            .ec2(
+                "DeleteNatGateway",
+                json!({"NatGatewayId": id_of(live)}),
+                &["NotFound"],
+            )
+            .await?;
         cloud.await_removal(live).await
     }
 }

@@ -23,26 +23,49 @@ pub struct Role;
 impl Kind for Role {
     /// By name: there are only four, and IAM's listings run to thousands.
     async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
-        let find = |role: blueprint::Role| async move {
-            let name = name(&cloud.cluster, role);
-            let (found, attached, bucket) = try_join!(
-                iam(cloud, "GetRole", json!({"RoleName": name}), &["NoSuchEntity"]),
-                iam(cloud, "GetRolePolicy", json!({"RoleName": name, "PolicyName": POLICY}), &["NoSuchEntity"]),
-                bucket::name(cloud),
-            )?;
-            let access = match attached {
-                Some(attached) if says(attached.text("PolicyDocument"), &policy(&bucket, role.name())) => access(role),
-                Some(_) => "edited".into(),
-                None => "none".into(),
+        let find =
+            |role: blueprint::Role| async move {
+                let name = name(&cloud.cluster, role);
+                let (found, attached, bucket) = try_join!(
+                    iam(
+                        cloud,
+                        "GetRole",
+                        json!({"RoleName": name}),
+                        &["NoSuchEntity"]
+                    ),
+                    iam(
+                        cloud,
+                        "GetRolePolicy",
+                        json!({"RoleName": name, "PolicyName": POLICY}),
+                        &["NoSuchEntity"]
+                    ),
+                    bucket::name(cloud),
+                )?;
+                let access = match attached {
+                    Some(attached)
+                        if says(
+                            attached.text("PolicyDocument"),
+                            &policy(&bucket, role.name()),
+                        ) =>
+                    {
+                        access(role)
+                    }
+                    Some(_) => "edited".into(),
+                    None => "none".into(),
+                };
+                Result::<_>::Ok(found.map(|found| {
+                    live(cloud, KIND, &name, found.at("Role")).field("access", access)
+                }))
             };
-            Result::<_>::Ok(found.map(|found| live(cloud, KIND, &name, found.at("Role")).field("access", access)))
-        };
-        Ok(try_join_all(blueprint::Role::ALL.map(find)).await?.into_iter().flatten().collect())
+        Ok(try_join_all(blueprint::Role::ALL.map(find))
+            .await?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
-        let trust =
-            json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"});
+        let trust = json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"});
         let params = json!({
             "RoleName": resource.name,
             "Path": path(cloud, resource),
@@ -53,13 +76,22 @@ impl Kind for Role {
     }
 
     async fn update(&self, cloud: &Cloud, resource: &Resource, _: &Live) -> Result<()> {
-        let document = policy(&bucket::name(cloud).await?, resource.spec["role"].as_str().unwrap_or_default());
+        let document = policy(
+            &bucket::name(cloud).await?,
+            resource.spec["role"].as_str().unwrap_or_default(),
+        );
         let params = json!({"RoleName": resource.name, "PolicyName": POLICY, "PolicyDocument": document.to_string()});
         iam(cloud, "PutRolePolicy", params, &[]).await.map(drop)
     }
 
     async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
-        iam(cloud, "DeleteRolePolicy", json!({"RoleName": live.name, "PolicyName": POLICY}), &["NoSuchEntity"]).await?;
+        iam(
+            cloud,
+            "DeleteRolePolicy",
+            json!({"RoleName": live.name, "PolicyName": POLICY}),
+            &["NoSuchEntity"],
+        )
+        .await?;
         retry(|| async {
             match cloud.api.attempt(Service::Iam, "DeleteRole", &json!({"RoleName": live.name})).await {
                 // Either IAM has yet to catch up, or others, such as Systems Manager, have added policies.
@@ -79,7 +111,14 @@ impl Kind for Role {
 
 /// One page of each kind; the next try takes the next. Who may not list them can still wait for IAM.
 async fn remove_policies(cloud: &Cloud, role: &str) -> Result<()> {
-    let list = |action| iam(cloud, action, json!({"RoleName": role}), &["NoSuchEntity", "AccessDenied"]);
+    let list = |action| {
+        iam(
+            cloud,
+            action,
+            json!({"RoleName": role}),
+            &["NoSuchEntity", "AccessDenied"],
+        )
+    };
     let (inline, attached) = try_join!(list("ListRolePolicies"), list("ListAttachedRolePolicies"))?;
     for name in inline.unwrap_or_default().items("PolicyNames") {
         let params = json!({"RoleName": role, "PolicyName": name.own_text()});
@@ -99,7 +138,10 @@ pub fn name(cluster: &str, role: blueprint::Role) -> String {
 
 /// The policy in words, for plans.
 pub fn access(role: blueprint::Role) -> String {
-    format!("reads shared/ and roles/{0}/, writes reports/{0}/", role.name())
+    format!(
+        "reads shared/ and roles/{0}/, writes reports/{0}/",
+        role.name()
+    )
 }
 
 fn policy(bucket: &str, role: &str) -> Value {
@@ -115,7 +157,12 @@ fn says(encoded: &str, expected: &Value) -> bool {
     serde_json::from_slice::<Value>(&decode(encoded)).is_ok_and(|document| document == *expected)
 }
 
-pub async fn iam(cloud: &Cloud, action: &str, params: Value, accepted: &[&str]) -> Result<Option<Node>> {
+pub async fn iam(
+    cloud: &Cloud,
+    action: &str,
+    params: Value,
+    accepted: &[&str],
+) -> Result<Option<Node>> {
     cloud.api.call(Service::Iam, action, params, accepted).await
 }
 
@@ -130,6 +177,9 @@ fn path_prefix(cloud: &Cloud) -> String {
 }
 
 pub fn live(cloud: &Cloud, kind: &str, name: &str, found: &Node) -> Live {
-    let owner = found.text("Path").strip_prefix(&path_prefix(cloud)).and_then(|rest| rest.strip_suffix('/'));
+    let owner = found
+        .text("Path")
+        .strip_prefix(&path_prefix(cloud))
+        .and_then(|rest| rest.strip_suffix('/'));
     Live::new(kind, name, owner.map(Into::into))
 }

@@ -23,22 +23,40 @@ impl Kind for Route {
         let live = |table: &Node| {
             let (route, holder) = (default_of(table)?, cloud.found(KIND, table, "routeTableId"));
             let table = table.text("routeTableId");
-            let live = Live::new(KIND, holder.name, holder.owner).field("via", via(route)).with("table", table);
+            let live = Live::new(KIND, holder.name, holder.owner)
+                .field("via", via(route))
+                .with("table", table);
             Some(live.needs([table, route.text("gatewayId"), route.text("natGatewayId")]))
         };
-        Ok(cloud.marked(&route_table::LISTING).await?.iter().filter_map(live).collect())
+        Ok(cloud
+            .marked(&route_table::LISTING)
+            .await?
+            .iter()
+            .filter_map(live)
+            .collect())
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
-        cloud.api.ec2("CreateRoute", params(cloud, resource).await?, &["RouteAlreadyExists"]).await
+        cloud
+            .api
+            .ec2(
+                "CreateRoute",
+                params(cloud, resource).await?,
+                &["RouteAlreadyExists"],
+            )
+            .await
     }
 
     async fn update(&self, cloud: &Cloud, resource: &Resource, _: &Live) -> Result<()> {
-        cloud.api.ec2("ReplaceRoute", params(cloud, resource).await?, &[]).await
+        cloud
+            .api
+            .ec2("ReplaceRoute", params(cloud, resource).await?, &[])
+            .await
     }
 
     async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
-        let params = json!({"RouteTableId": detail(live, "table"), "DestinationCidrBlock": EVERYWHERE});
+        let params =
+            json!({"RouteTableId": detail(live, "table"), "DestinationCidrBlock": EVERYWHERE});
         cloud.api.ec2("DeleteRoute", params, &["NotFound"]).await
     }
 }
@@ -50,15 +68,24 @@ async fn params(cloud: &Cloud, resource: &Resource) -> Result<Value> {
         (_, None) => ("GatewayId", own(INTERNET)?),
         (_, Some(vpc)) => {
             let attached = internet_gateway::of_vpc(cloud, vpc).await?;
-            ("GatewayId", attached.ok_or_else(|| Error::failed(format!("{vpc} has no internet gateway")))?)
+            (
+                "GatewayId",
+                attached.ok_or_else(|| Error::failed(format!("{vpc} has no internet gateway")))?,
+            )
         }
     };
-    let table = cloud.id(resource, &format!("{}/{}", route_table::KIND, resource.name))?;
+    let table = cloud.id(
+        resource,
+        &format!("{}/{}", route_table::KIND, resource.name),
+    )?;
     Ok(json!({"RouteTableId": table, "DestinationCidrBlock": EVERYWHERE, key: gateway}))
 }
 
 pub fn default_of(table: &Node) -> Option<&Node> {
-    table.items("routeSet").iter().find(|route| route.text("destinationCidrBlock") == EVERYWHERE)
+    table
+        .items("routeSet")
+        .iter()
+        .find(|route| route.text("destinationCidrBlock") == EVERYWHERE)
 }
 
 pub fn via(route: &Node) -> &'static str {

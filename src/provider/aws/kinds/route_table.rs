@@ -23,23 +23,44 @@ pub struct RouteTable;
 #[async_trait]
 impl Kind for RouteTable {
     async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
-        let live = |table: &Node| cloud.found(KIND, table, "routeTableId").link("vpc", table.text("vpcId"));
+        let live = |table: &Node| {
+            cloud
+                .found(KIND, table, "routeTableId")
+                .link("vpc", table.text("vpcId"))
+        };
         Ok(cloud.marked(&LISTING).await?.iter().map(live).collect())
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
-        cloud.create_once(resource, &CREATION, json!({"VpcId": cloud.target(resource, "vpc")?})).await.map(drop)
+        cloud
+            .create_once(
+                resource,
+                &CREATION,
+                json!({"VpcId": cloud.target(resource, "vpc")?}),
+            )
+            .await
+            .map(drop)
     }
 
     async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
-        cloud.api.ec2("DeleteRouteTable", json!({"RouteTableId": id_of(live)}), &["NotFound"]).await
+        cloud
+            .api
+            .ec2(
+                "DeleteRouteTable",
+                json!({"RouteTableId": id_of(live)}),
+                &["NotFound"],
+            )
+            .await
     }
 }
 
 /// The table among these that is associated with the subnet, and the association's ID.
 pub fn of_subnet<'a>(tables: &'a [Node], subnet: &str) -> Option<(&'a Node, &'a str)> {
     tables.iter().find_map(|table| {
-        let link = table.items("associationSet").iter().find(|link| link.text("subnetId") == subnet)?;
+        let link = table
+            .items("associationSet")
+            .iter()
+            .find(|link| link.text("subnetId") == subnet)?;
         Some((table, link.text("routeTableAssociationId")))
     })
 }

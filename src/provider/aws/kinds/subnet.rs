@@ -13,15 +13,20 @@ use crate::provider::aws::cloud::{Cloud, Creation, Details, detail, id_of};
 
 pub const KIND: &str = "subnet";
 pub const LISTING: Listing = Listing::ec2("DescribeSubnets", "subnetSet", Some(1000));
-const CREATION: Creation =
-    Creation { action: "CreateSubnet", resource_type: "subnet", id_at: "subnet/subnetId", takes_token: false };
+const CREATION: Creation = Creation {
+    action: "CreateSubnet",
+    resource_type: "subnet",
+    id_at: "subnet/subnetId",
+    takes_token: false,
+};
 
 pub struct Subnet;
 
 #[async_trait]
 impl Kind for Subnet {
     async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
-        let (subnets, tables) = try_join!(cloud.marked(&LISTING), cloud.marked(&route_table::LISTING))?;
+        let (subnets, tables) =
+            try_join!(cloud.marked(&LISTING), cloud.marked(&route_table::LISTING))?;
         let live = |subnet: &Node| {
             let routing = route_table::of_subnet(&tables, subnet.text("subnetId"));
             cloud
@@ -29,7 +34,10 @@ impl Kind for Subnet {
                 .field("range", subnet.text("cidrBlock"))
                 .field("zone", subnet.text("availabilityZone"))
                 .link("vpc", subnet.text("vpcId"))
-                .link("routeTable", routing.map_or("", |(table, _)| table.text("routeTableId")))
+                .link(
+                    "routeTable",
+                    routing.map_or("", |(table, _)| table.text("routeTableId")),
+                )
                 .with("association", routing.map(|(_, association)| association))
         };
         Ok(subnets.iter().map(live).collect())
@@ -67,6 +75,15 @@ async fn associate(cloud: &Cloud, resource: &Resource, id: &str, accepted: &[&st
 async fn disassociate(cloud: &Cloud, live: &Live) -> Result<()> {
     match detail(live, "association") {
         "" => Ok(()),
-        id => cloud.api.ec2("DisassociateRouteTable", json!({"AssociationId": id}), &["NotFound"]).await,
+        id => {
+            cloud
+                .api
+                .ec2(
+                    "DisassociateRouteTable",
+                    json!({"AssociationId": id}),
+                    &["NotFound"],
+                )
+                .await
+        }
     }
 }

@@ -12,8 +12,12 @@ use crate::provider::aws::cloud::{Cloud, Creation};
 
 pub const KIND: &str = "vpc";
 pub const LISTING: Listing = Listing::ec2("DescribeVpcs", "vpcSet", Some(1000));
-const CREATION: Creation =
-    Creation { action: "CreateVpc", resource_type: "vpc", id_at: "vpc/vpcId", takes_token: false };
+const CREATION: Creation = Creation {
+    action: "CreateVpc",
+    resource_type: "vpc",
+    id_at: "vpc/vpcId",
+    takes_token: false,
+};
 
 pub struct Vpc;
 
@@ -21,14 +25,30 @@ pub struct Vpc;
 impl Kind for Vpc {
     async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
         let found = cloud.marked(&LISTING).await?;
-        Ok(found.iter().map(|vpc| cloud.found(KIND, vpc, "vpcId").field("range", vpc.text("cidrBlock"))).collect())
+        Ok(found
+            .iter()
+            .map(|vpc| {
+                cloud
+                    .found(KIND, vpc, "vpcId")
+                    .field("range", vpc.text("cidrBlock"))
+            })
+            .collect())
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
-        let id = cloud.create_once(resource, &CREATION, json!({"CidrBlock": resource.value("range")})).await?;
+        let id = cloud
+            .create_once(
+                resource,
+                &CREATION,
+                json!({"CidrBlock": resource.value("range")}),
+            )
+            .await?;
         poll("the VPC to become available", cloud.patience(), || async {
             let found = cloud.marked(&LISTING).await?;
-            Ok(found.iter().any(|vpc| vpc.text("vpcId") == id && vpc.text("state") == "available").then_some(()))
+            Ok(found
+                .iter()
+                .any(|vpc| vpc.text("vpcId") == id && vpc.text("state") == "available")
+                .then_some(()))
         })
         .await
     }

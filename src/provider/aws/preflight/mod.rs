@@ -18,21 +18,33 @@ use crate::error::Result;
 
 const ZONES: Listing = Listing::ec2("DescribeAvailabilityZones", "availabilityZoneInfo", None);
 const TYPES: Listing = Listing::ec2("DescribeInstanceTypes", "instanceTypeSet", Some(100));
-const OFFERINGS: Listing = Listing::ec2("DescribeInstanceTypeOfferings", "instanceTypeOfferingSet", Some(1000));
+const OFFERINGS: Listing = Listing::ec2(
+    "DescribeInstanceTypeOfferings",
+    "instanceTypeOfferingSet",
+    Some(1000),
+);
 /// Those that can boot and need no IOPS setting.
 const DISK_TYPES: [&str; 2] = ["gp3", "gp2"];
 const LARGEST_BOOT_DISK: u64 = 16384;
 
-pub async fn problems(cloud: &Cloud, blueprint: &Blueprint, changes: &[Change]) -> Result<Vec<String>> {
+pub async fn problems(
+    cloud: &Cloud,
+    blueprint: &Blueprint,
+    changes: &[Change],
+) -> Result<Vec<String>> {
     let is_written = |change: &&Change| {
-        !matches!(change.action, Action::Keep | Action::Delete) && kinds::named(&change.resource.kind).is_ok()
+        !matches!(change.action, Action::Keep | Action::Delete)
+            && kinds::named(&change.resource.kind).is_ok()
     };
     let written: Vec<&Change> = changes.iter().filter(is_written).collect();
     if written.is_empty() {
         return Ok(Vec::new());
     }
-    let machines: Vec<&Resource> =
-        written.iter().map(|change| &change.resource).filter(|resource| resource.group.is_some()).collect();
+    let machines: Vec<&Resource> = written
+        .iter()
+        .map(|change| &change.resource)
+        .filter(|resource| resource.group.is_some())
+        .collect();
     let (zone, (types, cpus), boot, network, usage) = try_join!(
         zone(cloud),
         machine_types(cloud, &machines),
@@ -51,21 +63,35 @@ async fn zone(cloud: &Cloud) -> Result<Option<String>> {
     let zones = cloud.api.list_once(&ZONES, json!({})).await?;
     let names: Vec<&str> = zones.iter().map(|zone| zone.text("zoneName")).collect();
     let wanted = cloud.settings.zone.as_str();
-    Ok((!names.contains(&wanted))
-        .then(|| format!("provider.aws.zone: there is no zone {wanted}; use one of {}", names.join(", "))))
+    Ok((!names.contains(&wanted)).then(|| {
+        format!(
+            "provider.aws.zone: there is no zone {wanted}; use one of {}",
+            names.join(", ")
+        )
+    }))
 }
 
 /// The problems, and the vCPUs of each type that exists.
-async fn machine_types(cloud: &Cloud, machines: &[&Resource]) -> Result<(Vec<String>, BTreeMap<String, u64>)> {
-    let wanted: BTreeSet<&str> = machines.iter().map(|machine| machine.value("machineType")).collect();
+async fn machine_types(
+    cloud: &Cloud,
+    machines: &[&Resource],
+) -> Result<(Vec<String>, BTreeMap<String, u64>)> {
+    let wanted: BTreeSet<&str> = machines
+        .iter()
+        .map(|machine| machine.value("machineType"))
+        .collect();
     if wanted.is_empty() {
         return Ok(Default::default());
     }
-    let (zone, by_type) = (&cloud.settings.zone, json!({"Name": "instance-type", "Value": wanted}));
-    let in_zone =
-        json!({"LocationType": "availability-zone", "Filter": [by_type, {"Name": "location", "Value": [zone]}]});
-    let (types, offers) =
-        try_join!(cloud.api.list_once(&TYPES, json!({"Filter": [by_type]})), cloud.api.list_once(&OFFERINGS, in_zone))?;
+    let (zone, by_type) = (
+        &cloud.settings.zone,
+        json!({"Name": "instance-type", "Value": wanted}),
+    );
+    let in_zone = json!({"LocationType": "availability-zone", "Filter": [by_type, {"Name": "location", "Value": [zone]}]});
+    let (types, offers) = try_join!(
+        cloud.api.list_once(&TYPES, json!({"Filter": [by_type]})),
+        cloud.api.list_once(&OFFERINGS, in_zone)
+    )?;
     let problem = |name: &&str| {
         let Some(found) = types.iter().find(|each| each.text("instanceType") == *name) else {
             return Some(format!(
@@ -73,19 +99,36 @@ async fn machine_types(cloud: &Cloud, machines: &[&Resource]) -> Result<(Vec<Str
                 cloud.settings.region()
             ));
         };
-        if !found.items("processorInfo/supportedArchitectures").iter().any(|each| each.own_text() == "x86_64") {
-            return Some(format!("machine type {name} is not x86-64, as releases are; choose an Intel or AMD type"));
+        if !found
+            .items("processorInfo/supportedArchitectures")
+            .iter()
+            .any(|each| each.own_text() == "x86_64")
+        {
+            return Some(format!(
+                "machine type {name} is not x86-64, as releases are; choose an Intel or AMD type"
+            ));
         }
-        let is_offered = offers.iter().any(|offer| offer.text("instanceType") == *name);
-        (!is_offered).then(|| format!("machine type {name} is not offered in {zone}; choose another type or zone"))
+        let is_offered = offers
+            .iter()
+            .any(|offer| offer.text("instanceType") == *name);
+        (!is_offered).then(|| {
+            format!("machine type {name} is not offered in {zone}; choose another type or zone")
+        })
     };
-    let cpus = types.iter().map(|each| (each.text("instanceType").into(), each.number("vCpuInfo/defaultVCpus")));
+    let cpus = types.iter().map(|each| {
+        (
+            each.text("instanceType").into(),
+            each.number("vCpuInfo/defaultVCpus"),
+        )
+    });
     Ok((wanted.iter().filter_map(problem).collect(), cpus.collect()))
 }
 
 async fn boot_disks(cloud: &Cloud, machines: &[&Resource]) -> Result<BTreeSet<String>> {
-    let wanted: BTreeSet<(&str, u64)> =
-        machines.iter().map(|each| (each.value("image"), launch::boot_disk(each).0)).collect();
+    let wanted: BTreeSet<(&str, u64)> = machines
+        .iter()
+        .map(|each| (each.value("image"), launch::boot_disk(each).0))
+        .collect();
     let mut problems = BTreeSet::new();
     for (id, size) in wanted {
         problems.extend(match images::find(cloud, id).await? {
@@ -105,10 +148,23 @@ async fn boot_disks(cloud: &Cloud, machines: &[&Resource]) -> Result<BTreeSet<St
 }
 
 fn disk_types(written: &[&Change]) -> BTreeSet<String> {
-    let types = written.iter().map(|change| &change.resource).filter_map(|resource| match resource.kind.as_str() {
-        volume::KIND => Some(resource.value("type")),
-        _ => resource.group.as_ref().map(|_| launch::boot_disk(resource).1),
-    });
+    let types = written
+        .iter()
+        .map(|change| &change.resource)
+        .filter_map(|resource| match resource.kind.as_str() {
+            volume::KIND => Some(resource.value("type")),
+            _ => resource
+                .group
+                .as_ref()
+                .map(|_| launch::boot_disk(resource).1),
+        });
     let unknown = types.filter(|kind| !DISK_TYPES.contains(kind));
-    unknown.map(|kind| format!("disk type {kind} is not supported on AWS; use {}", DISK_TYPES.join(" or "))).collect()
+    unknown
+        .map(|kind| {
+            format!(
+                "disk type {kind} is not supported on AWS; use {}",
+                DISK_TYPES.join(" or ")
+            )
+        })
+        .collect()
 }

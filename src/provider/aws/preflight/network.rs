@@ -10,8 +10,14 @@ use crate::provider::aws::api::{Node, filters};
 use crate::provider::aws::cloud::Cloud;
 use crate::provider::aws::kinds::{interface, internet_gateway, route, route_table, subnet, vpc};
 
-pub async fn problems(cloud: &Cloud, blueprint: &Blueprint, written: &[&Change]) -> Result<Vec<String>> {
-    let Some(id) = &cloud.settings.vpc else { return Ok(Vec::new()) };
+pub async fn problems(
+    cloud: &Cloud,
+    blueprint: &Blueprint,
+    written: &[&Change],
+) -> Result<Vec<String>> {
+    let Some(id) = &cloud.settings.vpc else {
+        return Ok(Vec::new());
+    };
     let inside = || filters(&[("vpc-id", id)]);
     let (vpcs, subnets, gateway) = try_join!(
         cloud.api.list_once(&vpc::LISTING, inside()),
@@ -24,14 +30,22 @@ pub async fn problems(cloud: &Cloud, blueprint: &Blueprint, written: &[&Change])
             cloud.settings.region()
         )]);
     };
-    let created: Vec<&Resource> =
-        written.iter().filter(|change| change.action == Action::Create).map(|change| &change.resource).collect();
+    let created: Vec<&Resource> = written
+        .iter()
+        .filter(|change| change.action == Action::Create)
+        .map(|change| &change.resource)
+        .collect();
     let mut problems = match cloud.settings.subnet.as_deref() {
         None => new_subnets(vpc, &subnets, &created),
-        Some(wanted) => match subnets.iter().find(|subnet| subnet.text("subnetId") == wanted) {
+        Some(wanted) => match subnets
+            .iter()
+            .find(|subnet| subnet.text("subnetId") == wanted)
+        {
             Some(subnet) => existing_subnet(cloud, blueprint, subnet, &created).await?,
             None => {
-                vec![format!("provider.aws.subnet: {id} has no subnet {wanted}; give the ID of one of its subnets")]
+                vec![format!(
+                    "provider.aws.subnet: {id} has no subnet {wanted}; give the ID of one of its subnets"
+                )]
             }
         },
     };
@@ -48,15 +62,36 @@ fn range(node: &Node) -> Option<Ipv4Net> {
 }
 
 fn new_subnets(vpc: &Node, existing: &[Node], created: &[&Resource]) -> Vec<String> {
-    let blocks: Vec<Ipv4Net> = vpc.items("cidrBlockAssociationSet").iter().filter_map(range).collect();
+    let blocks: Vec<Ipv4Net> = vpc
+        .items("cidrBlockAssociationSet")
+        .iter()
+        .filter_map(range)
+        .collect();
     let problem = |resource: &&Resource| {
-        let wanted: Ipv4Net = resource.value("range").parse().ok().filter(|_| resource.kind == subnet::KIND)?;
-        let cause = match existing.iter().find(|subnet| range(subnet).is_some_and(|taken| overlap(taken, wanted))) {
-            Some(subnet) => format!("overlaps {} ({})", subnet.text("subnetId"), subnet.text("cidrBlock")),
+        let wanted: Ipv4Net = resource
+            .value("range")
+            .parse()
+            .ok()
+            .filter(|_| resource.kind == subnet::KIND)?;
+        let cause = match existing
+            .iter()
+            .find(|subnet| range(subnet).is_some_and(|taken| overlap(taken, wanted)))
+        {
+            Some(subnet) => format!(
+                "overlaps {} ({})",
+                subnet.text("subnetId"),
+                subnet.text("cidrBlock")
+            ),
             None if blocks.iter().any(|block| block.contains(&wanted)) => return None,
-            None => format!("is outside {} ({})", vpc.text("vpcId"), vpc.text("cidrBlock")),
+            None => format!(
+                "is outside {} ({})",
+                vpc.text("vpcId"),
+                vpc.text("cidrBlock")
+            ),
         };
-        Some(format!("network.nodeCidr: its subnet {wanted} {cause}; choose a free part of the VPC"))
+        Some(format!(
+            "network.nodeCidr: its subnet {wanted} {cause}; choose a free part of the VPC"
+        ))
     };
     created.iter().filter_map(problem).collect()
 }
@@ -69,11 +104,23 @@ async fn existing_subnet(
 ) -> Result<Vec<String>> {
     let (id, zone) = (subnet.text("subnetId"), subnet.text("availabilityZone"));
     let (tables, interfaces) = try_join!(
-        cloud.api.list_once(&route_table::LISTING, filters(&[("vpc-id", subnet.text("vpcId"))])),
-        cloud.api.list_once(&interface::LISTING, filters(&[("subnet-id", id)])),
+        cloud.api.list_once(
+            &route_table::LISTING,
+            filters(&[("vpc-id", subnet.text("vpcId"))])
+        ),
+        cloud
+            .api
+            .list_once(&interface::LISTING, filters(&[("subnet-id", id)])),
     )?;
-    let is_main = |table: &&Node| table.items("associationSet").iter().any(|link| link.text("main") == "true");
-    let table = route_table::of_subnet(&tables, id).map(|(table, _)| table).or_else(|| tables.iter().find(is_main));
+    let is_main = |table: &&Node| {
+        table
+            .items("associationSet")
+            .iter()
+            .any(|link| link.text("main") == "true")
+    };
+    let table = route_table::of_subnet(&tables, id)
+        .map(|(table, _)| table)
+        .or_else(|| tables.iter().find(is_main));
     let is_public = table.and_then(route::default_of).map(route::via) == Some(route::INTERNET);
     let checks = [
         (zone != cloud.settings.zone, format!("provider.aws.zone: {id} is in {zone}; use that zone")),
@@ -95,5 +142,10 @@ async fn existing_subnet(
             resource.name
         ))
     });
-    Ok(checks.into_iter().filter(|(fails, _)| *fails).map(|(_, problem)| problem).chain(taken).collect())
+    Ok(checks
+        .into_iter()
+        .filter(|(fails, _)| *fails)
+        .map(|(_, problem)| problem)
+        .chain(taken)
+        .collect())
 }

@@ -28,7 +28,12 @@ struct Quota {
 }
 
 const fn quota(what: &'static str, service: &'static str, code: &'static str, unit: u32) -> Quota {
-    Quota { what, service, code, unit }
+    Quota {
+        what,
+        service,
+        code,
+        unit,
+    }
 }
 
 const CPUS: Quota = quota("on-demand vCPUs", "ec2", "L-1216C47A", 1);
@@ -49,7 +54,8 @@ pub struct Usage {
 impl Usage {
     pub async fn read(cloud: &Cloud) -> Result<Self> {
         let quotas = [CPUS, SPOT_CPUS, ADDRESSES, VPCS, GP3, GP2];
-        let active = json!({"Filter": [{"Name": "instance-state-name", "Value": ["pending", "running"]}]});
+        let active =
+            json!({"Filter": [{"Name": "instance-state-name", "Value": ["pending", "running"]}]});
         let (limits, instances, volumes, addresses, vpcs) = try_join!(
             try_join_all(quotas.map(|quota| limit(cloud, quota))),
             cloud.api.list(&machines::LISTING, active),
@@ -57,38 +63,79 @@ impl Usage {
             cloud.api.list(&address::LISTING, json!({})),
             cloud.api.list(&vpc::LISTING, json!({})),
         )?;
-        let ours =
-            |node: &Node| node.tag("Name").filter(|_| node.tag(NAME_MARK) == Some(&cloud.cluster)).map(String::from);
+        let ours = |node: &Node| {
+            node.tag("Name")
+                .filter(|_| node.tag(NAME_MARK) == Some(&cloud.cluster))
+                .map(String::from)
+        };
         // Those of load balancers and other services are listed, but take no quota.
-        let addresses = addresses.iter().filter(|each| each.text("serviceManaged").is_empty());
-        let mut holdings = vec![(ADDRESSES, addresses.count() as u64, None), (VPCS, vpcs.len() as u64, None)];
+        let addresses = addresses
+            .iter()
+            .filter(|each| each.text("serviceManaged").is_empty());
+        let mut holdings = vec![
+            (ADDRESSES, addresses.count() as u64, None),
+            (VPCS, vpcs.len() as u64, None),
+        ];
         holdings.extend(Instances(instances).iter().filter_map(|each| {
-            let cpus = each.number("cpuOptions/coreCount").saturating_mul(each.number("cpuOptions/threadsPerCore"));
-            Some((for_cpus(each.text("instanceType"), machines::is_spot(each))?, cpus, ours(each)))
+            let cpus = each
+                .number("cpuOptions/coreCount")
+                .saturating_mul(each.number("cpuOptions/threadsPerCore"));
+            Some((
+                for_cpus(each.text("instanceType"), machines::is_spot(each))?,
+                cpus,
+                ours(each),
+            ))
         }));
         holdings.extend(volumes.iter().filter_map(|each| {
-            let holder = ours(each)
-                .map(|name| if each.tag(PART_OF).is_some() { name } else { format!("{}/{name}", volume::KIND) });
-            Some((for_disk(each.text("volumeType"))?, each.number("size"), holder))
+            let holder = ours(each).map(|name| {
+                if each.tag(PART_OF).is_some() {
+                    name
+                } else {
+                    format!("{}/{name}", volume::KIND)
+                }
+            });
+            Some((
+                for_disk(each.text("volumeType"))?,
+                each.number("size"),
+                holder,
+            ))
         }));
         Ok(Self {
-            limits: quotas.into_iter().zip(limits).filter_map(|(quota, limit)| Some((quota, limit?))).collect(),
+            limits: quotas
+                .into_iter()
+                .zip(limits)
+                .filter_map(|(quota, limit)| Some((quota, limit?)))
+                .collect(),
             holdings,
         })
     }
 
     /// What a change replaces or grows is already counted as used, so only the rest is needed.
     pub fn problems(&self, written: &[&Change], cpus: &BTreeMap<String, u64>) -> Vec<String> {
-        let holder = |change: &Change| change.resource.group.clone().unwrap_or_else(|| change.resource.id.clone());
+        let holder = |change: &Change| {
+            change
+                .resource
+                .group
+                .clone()
+                .unwrap_or_else(|| change.resource.id.clone())
+        };
         let changing: Vec<String> = written.iter().map(|change| holder(change)).collect();
-        let demands: Vec<(Quota, u64)> = written.iter().flat_map(|change| demand(change, cpus)).collect();
+        let demands: Vec<(Quota, u64)> = written
+            .iter()
+            .flat_map(|change| demand(change, cpus))
+            .collect();
         let problem = |(quota, limit): (&Quota, &u64)| {
             let held = |counts: &dyn Fn(&Option<String>) -> bool| {
-                let amounts = self.holdings.iter().filter(|(each, _, holder)| each == quota && counts(holder));
+                let amounts = self
+                    .holdings
+                    .iter()
+                    .filter(|(each, _, holder)| each == quota && counts(holder));
                 amounts.fold(0u64, |sum, (_, amount, _)| sum.saturating_add(*amount))
             };
-            let (used, reused) =
-                (held(&|_| true), held(&|holder| holder.as_ref().is_some_and(|name| changing.contains(name))));
+            let (used, reused) = (
+                held(&|_| true),
+                held(&|holder| holder.as_ref().is_some_and(|name| changing.contains(name))),
+            );
             let wanted = demands
                 .iter()
                 .filter(|(each, _)| each == quota)
@@ -108,25 +155,40 @@ fn demand(change: &Change, cpus: &BTreeMap<String, u64>) -> Vec<(Quota, u64)> {
     let amounts = match resource.kind.as_str() {
         address::KIND if change.action == Action::Create => vec![(Some(ADDRESSES), 1)],
         vpc::KIND if change.action == Action::Create => vec![(Some(VPCS), 1)],
-        volume::KIND => vec![(for_disk(resource.value("type")), gigabytes(resource.value("size")))],
+        volume::KIND => vec![(
+            for_disk(resource.value("type")),
+            gigabytes(resource.value("size")),
+        )],
         _ if resource.group.is_some() => {
             let count: u64 = resource.value(COUNT_FIELD).parse().unwrap_or(0);
-            let (machine_type, (size, disk_type)) = (resource.value("machineType"), launch::boot_disk(resource));
+            let (machine_type, (size, disk_type)) =
+                (resource.value("machineType"), launch::boot_disk(resource));
             let each = cpus.get(machine_type).copied().unwrap_or(0);
             vec![
-                (for_cpus(machine_type, resource.value("spot") == "true"), count.saturating_mul(each)),
+                (
+                    for_cpus(machine_type, resource.value("spot") == "true"),
+                    count.saturating_mul(each),
+                ),
                 (for_disk(disk_type), count * size),
             ]
         }
         _ => Vec::new(),
     };
-    amounts.into_iter().filter_map(|(quota, amount)| Some((quota?, amount))).collect()
+    amounts
+        .into_iter()
+        .filter_map(|(quota, amount)| Some((quota?, amount)))
+        .collect()
 }
 
 /// Only the standard families share these quotas; the others' are left to AWS to enforce.
 fn for_cpus(machine_type: &str, spot: bool) -> Option<Quota> {
-    let family = machine_type.split(|c: char| !c.is_ascii_lowercase()).next()?;
-    let is_standard = matches!(family, "a" | "c" | "d" | "h" | "i" | "im" | "is" | "m" | "r" | "t" | "z");
+    let family = machine_type
+        .split(|c: char| !c.is_ascii_lowercase())
+        .next()?;
+    let is_standard = matches!(
+        family,
+        "a" | "c" | "d" | "h" | "i" | "im" | "is" | "m" | "r" | "t" | "z"
+    );
     is_standard.then_some(if spot { SPOT_CPUS } else { CPUS })
 }
 
@@ -155,8 +217,9 @@ async fn limit(cloud: &Cloud, quota: Quota) -> Result<Option<u64>> {
     retry(|| async {
         match cloud.api.transport.send(&request).await {
             Ok(body) => {
-                let value =
-                    serde_json::from_str::<Value>(&body).ok().and_then(|reply| reply["Quota"]["Value"].as_f64());
+                let value = serde_json::from_str::<Value>(&body)
+                    .ok()
+                    .and_then(|reply| reply["Quota"]["Value"].as_f64());
                 Ok(value.map(|value| (value * f64::from(quota.unit)) as u64))
             }
             Err(failure) if failure.is(&["TooManyRequestsException"]) => Err(failure.error),
