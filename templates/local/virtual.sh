@@ -30,3 +30,10 @@ link set $uplink up
 route add default via $GATEWAY
 ${PUBLIC_ADDRESS:+address add $PUBLIC_ADDRESS/32 dev lo}
 END
+
+# Under emulation the short sleeps of Go's runtime cost more than the work between them, so the kernel may merge them.
+slack=/etc/systemd/system/service.d/emulation.conf
+rm -f $slack
+if [[ $(systemd-detect-virt --vm) == qemu ]]; then
+  printf '[Service]\nTimerSlackNSec=10ms\n' | install -D -m 644 /dev/stdin $slack
+fi

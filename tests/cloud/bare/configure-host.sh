@@ -26,6 +26,7 @@ ExecStart=bash /mnt/run
 [Install]
 WantedBy=multi-user.target
 END
+install -D -m 644 "${0%/*}/guest/common/etc/systemd/system.conf.d/emulation.conf" "$root/etc/systemd/system.conf.d/emulation.conf"
 systemctl --quiet --root "$root" enable test.service
 systemctl --quiet --root "$root" mask serial-getty@ttyS0.service apt-daily.timer apt-daily-upgrade.timer
 : >"$root/etc/machine-id"
