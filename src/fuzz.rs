@@ -12,7 +12,7 @@ use crate::cli::saved_plan::SavedPlan;
 use crate::cluster::plan;
 use crate::profile::{self, Overrides, import};
 use crate::release::unpack;
-use crate::state::{State, read_versioned};
+use crate::state::State;
 use crate::testing::{SAVED_PLAN, STATE};
 
 const PROFILE: &str = include_str!("../tests/fixtures/every-field.yaml");
@@ -124,9 +124,9 @@ fn pastes() {
 #[test]
 fn state() {
     fuzz(STATE.as_bytes(), |bytes| {
-        read_versioned::<State>(bytes, "fuzz", "").is_ok_and(|state| {
+        State::parse(bytes, "fuzz").is_ok_and(|state| {
             state.expires_at();
-            state.layout.blueprint().is_ok()
+            plan::restore(&state.layout).is_ok()
         })
     });
 }
@@ -175,7 +175,7 @@ fn releases() {
             .unwrap();
     }
     fuzz(&builder.into_inner().unwrap(), |bytes| {
-        // With checksums mended, damage reaches past the first test of each header.
+        // With checksums repaired, damage reaches past the first test of each header.
         let mut bytes = bytes.to_vec();
         for block in bytes.chunks_exact_mut(512).filter(|block| block[148] != 0) {
             let mut header = tar::Header::from_byte_slice(block).clone();

@@ -12,6 +12,7 @@ mod error;
 #[cfg(test)]
 mod fuzz;
 mod home;
+mod id;
 mod kube;
 mod pki;
 mod profile;

@@ -32,7 +32,7 @@ pub fn blueprint(fields: &str) -> Blueprint {
 }
 
 pub fn refusal(fields: &str) -> String {
-    grown(fields, None).unwrap_err().message
+    grown(fields, None).unwrap_err().to_string()
 }
 
 pub fn seeded(cases: u32) -> Config {

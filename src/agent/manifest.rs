@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::PROTOCOL;
+use crate::id::MachineId;
 use crate::profile::Size;
 
 pub enum Entry<'a> {
@@ -73,11 +74,59 @@ impl fmt::Display for Entry<'_> {
 }
 
 /// Each unit's fingerprint in a manifest; all instances of a template count as one.
-pub fn unit_fingerprints(manifest: &str) -> BTreeMap<&str, &str> {
+pub fn unit_fingerprints(manifest: &str) -> BTreeMap<String, String> {
     let units = manifest
         .lines()
         .filter_map(|line| line.strip_prefix("unit ")?.split_once(' '));
     units
-        .map(|(print, name)| (name.split(['@', '.']).next().unwrap_or(name), print))
+        .map(|(print, name)| {
+            (
+                name.split(['@', '.']).next().unwrap_or(name).into(),
+                print.into(),
+            )
+        })
         .collect()
+}
+
+/// The fingerprint of the bundle that a manifest describes.
+pub fn bundle_of(manifest: &str) -> Option<&str> {
+    manifest.strip_prefix("bundle ")?.split(' ').next()
+}
+
+/// A group's manifest, with the machines that follow the manifest of another bundle instead.
+#[derive(Clone)]
+pub struct Pinned {
+    pub manifest: String,
+    /// Each machine's bundle, by fingerprint.
+    pub pins: BTreeMap<MachineId, String>,
+}
+
+impl Pinned {
+    pub fn parse(text: &str) -> Self {
+        let mut parsed = Self {
+            manifest: String::new(),
+            pins: BTreeMap::new(),
+        };
+        for line in text.split_inclusive('\n') {
+            match line
+                .strip_prefix("pin ")
+                .and_then(|pin| pin.trim_end().split_once(' '))
+            {
+                Some((bundle, machine)) => {
+                    drop(parsed.pins.insert(MachineId::new(machine), bundle.into()))
+                }
+                None => parsed.manifest.push_str(line),
+            }
+        }
+        parsed
+    }
+}
+
+impl fmt::Display for Pinned {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.manifest)?;
+        self.pins
+            .iter()
+            .try_for_each(|(machine, bundle)| writeln!(f, "pin {bundle} {machine}"))
+    }
 }

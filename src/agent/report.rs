@@ -1,6 +1,7 @@
 //! What a machine says about itself in the store.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use chrono::{DateTime, Duration, Utc};
 
@@ -16,8 +17,7 @@ pub struct Report {
     pub stage: String,
     /// The fingerprint of the bundle that it runs.
     pub applied: String,
-    /// The bundle that it cannot install, and how many times it has tried.
-    pub failed: Option<(String, u32)>,
+    pub failed: Option<FailedInstall>,
     pub units: Vec<UnitReport>,
     /// Recent lines by unit, for units in trouble, and under `install`.
     pub logs: BTreeMap<String, Vec<String>>,
@@ -42,6 +42,61 @@ pub struct UnitReport {
     pub unhealthy: Option<String>,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailedInstall {
+    pub bundle: String,
+    pub tries: u32,
+}
+
+/// What keeps a machine from running a bundle as planned.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    Off,
+    NoReport,
+    SilentSince(DateTime<Utc>),
+    NewerProtocol(u32),
+    Installing { stage: String },
+    OtherBundle,
+    Damaged { path: String },
+    Fault(String),
+    Unit(UnitReport),
+}
+
+impl Obstacle {
+    /// For a line of progress. A health endpoint's words change from moment to moment.
+    pub fn steady_text(&self) -> String {
+        match self {
+            Self::Unit(unit) if unit.unhealthy.is_some() && !unit.is_crashing() => {
+                format!("{} is starting", unit.name)
+            }
+            other => other.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Off => f.write_str("is not running"),
+            Self::NoReport => f.write_str("has not reported yet"),
+            Self::SilentSince(time) => {
+                write!(f, "has been silent since {}", time.format("%H:%M:%S UTC"))
+            }
+            Self::NewerProtocol(protocol) => {
+                write!(
+                    f,
+                    "reports in protocol {protocol}, which is newer than this scaleout; upgrade it"
+                )
+            }
+            Self::Installing { stage } => f.write_str(stage),
+            Self::OtherBundle => f.write_str("waiting for the bundle"),
+            Self::Damaged { path } => write!(f, "{path} is missing or edited"),
+            Self::Fault(fault) => f.write_str(fault),
+            Self::Unit(unit) => f.write_str(&unit.condition()),
+        }
+    }
+}
+
 impl Report {
     /// Lines that this version does not know are passed over.
     pub fn parse(text: &str, stored_at: DateTime<Utc>) -> Self {
@@ -58,7 +113,12 @@ impl Report {
                 "fault" => report.faults.push(rest.into()),
                 "stage" => report.stage = rest.into(),
                 "applied" => report.applied = rest.into(),
-                "failed" => report.failed = Some((first.into(), more.parse().unwrap_or(1))),
+                "failed" => {
+                    report.failed = Some(FailedInstall {
+                        bundle: first.into(),
+                        tries: more.parse().unwrap_or(1),
+                    })
+                }
                 "log" => report
                     .logs
                     .entry(first.into())
@@ -101,35 +161,41 @@ impl Report {
         self.logs.get(unit).map_or(&[], Vec::as_slice)
     }
 
-    /// What keeps the machine from running this bundle as planned; None when nothing does.
-    pub fn obstacle(&self, fingerprint: &str) -> Option<String> {
+    pub fn is_unit_healthy(&self, name: &str) -> bool {
+        self.units
+            .iter()
+            .any(|unit| unit.name == name && unit.is_healthy())
+    }
+
+    /// None when the machine runs this bundle as planned.
+    pub fn obstacle(&self, fingerprint: &str) -> Option<Obstacle> {
         if self.protocol > PROTOCOL {
-            return Some(format!(
-                "reports in protocol {}, which is newer than this scaleout; upgrade it",
-                self.protocol
-            ));
+            return Some(Obstacle::NewerProtocol(self.protocol));
         }
         if self.stage != "running" || self.failed.is_some() {
-            return Some(self.stage.clone());
+            return Some(Obstacle::Installing {
+                stage: self.stage.clone(),
+            });
         }
         if self.applied != fingerprint {
-            return Some("waiting for the bundle".into());
+            return Some(Obstacle::OtherBundle);
         }
         if let Some(path) = self.damaged.first() {
-            return Some(format!("{path} is missing or edited"));
+            return Some(Obstacle::Damaged { path: path.clone() });
         }
         if let Some(fault) = self.faults.first() {
-            return Some(fault.clone());
+            return Some(Obstacle::Fault(fault.clone()));
         }
         self.units
             .iter()
-            .find(|unit| !unit.is_well())
-            .map(UnitReport::condition)
+            .find(|unit| !unit.is_healthy())
+            .cloned()
+            .map(Obstacle::Unit)
     }
 }
 
 impl UnitReport {
-    pub fn is_well(&self) -> bool {
+    pub fn is_healthy(&self) -> bool {
         matches!(self.state.as_str(), "active/running" | "active/exited")
             && self.unhealthy.is_none()
     }

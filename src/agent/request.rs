@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::PROTOCOL;
+use crate::id::MachineId;
 
 /// A machine that joins later must not answer requests that nobody waits for.
 const LIFETIME_SECONDS: i64 = 15 * 60;
@@ -22,7 +23,7 @@ pub struct Request {
     pub nonce: String,
     pub verb: Verb,
     /// None means every machine of the group.
-    pub machine: Option<String>,
+    pub machine: Option<MachineId>,
 }
 
 impl Request {
@@ -71,7 +72,7 @@ mod tests {
         let logs = Request {
             nonce: "a".into(),
             verb: Verb::Logs,
-            machine: Some("m-1".into()),
+            machine: Some(MachineId::new("m-1")),
         };
         let repair = Request {
             nonce: "b".into(),

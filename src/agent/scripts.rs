@@ -7,7 +7,6 @@ use serde_json::json;
 use super::PROTOCOL;
 use crate::blueprint::Group;
 use crate::error::Result;
-use crate::profile::Profile;
 use crate::template::Template;
 
 pub const AGENT_PATH: &str = "/opt/scaleout/libexec/agent";
@@ -23,11 +22,6 @@ pub const HELPERS: [(&str, &str); 5] = [
     ("pace", PACE),
 ];
 
-/// How often a settled machine looks at the store. Clouds charge for each look.
-pub fn interval(profile: &Profile) -> Duration {
-    Duration::from_secs(if profile.provider.is_local() { 2 } else { 5 })
-}
-
 /// The two scripts that differ by provider and group.
 pub struct Scripts {
     boot: Template,
@@ -37,8 +31,8 @@ pub struct Scripts {
 }
 
 impl Scripts {
-    /// `fragment` is the provider's part.
-    pub fn new(profile: &Profile, fragment: &str) -> Result<Self> {
+    /// `fragment` is the provider's part, and `interval` is how often a settled machine reads the store.
+    pub fn new(fragment: &str, interval: Duration) -> Result<Self> {
         let common = include_str!("../../templates/agent/common.sh")
             .replace("<< pace >>", &without_directives(PACE));
         let parse = |source: &str| Template::parse(&source.replace("<< common >>", &common));
@@ -46,7 +40,7 @@ impl Scripts {
             boot: parse(include_str!("../../templates/boot/boot.sh"))?,
             agent: parse(include_str!("../../templates/agent/agent.sh"))?,
             fragment: without_directives(fragment),
-            interval: interval(profile),
+            interval,
         })
     }
 

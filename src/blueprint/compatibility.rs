@@ -1,41 +1,48 @@
 //! Combinations of release, image, runtime, machine and provider that are known not to work.
 
 use super::{Blueprint, Group, Role, capacity};
-use crate::profile::{Problem, Runtime};
+use crate::profile::Problem;
 
 /// What upstream's kubemark asks for a hollow node.
 const HOLLOW_NODE_MIB: f64 = 100.0;
 const HOLLOW_NODE_MILLICORES: u32 = 40;
-/// A /24 of the host's addresses reaches a local cluster.
-const MAX_LOCAL_MACHINES: u32 = 240;
 
 pub fn problems(blueprint: &Blueprint) -> Vec<Problem> {
     let profile = &blueprint.profile;
     let mut problems = Vec::new();
-    let wrong_runtime = match profile.release.runtime {
-        Some(Runtime::Containerd) if profile.is_arktos() => Some(
-            "Arktos' kubelet misreads the container status of current containerd, so every pod stays in ContainerCreating; use docker",
-        ),
-        Some(Runtime::Docker) if !profile.is_arktos() => {
-            Some("Kubernetes has had no Docker support since 1.24; use containerd")
-        }
-        _ => None,
-    };
-    problems.extend(wrong_runtime.map(|message| Problem::new("release.runtime", message)));
-    if let Some(local) = &profile.provider.local {
-        if profile.is_mizar() && !local.outbound && profile.release.image_archives.is_empty() {
-            let message = "local machines cannot pull Mizar's images; list them in release.imageArchives, set provider.local.outbound, or use a cloud";
-            problems.push(Problem::new("network.provider", message));
-        }
-        let machines: u32 = blueprint.groups.iter().map(|group| group.count).sum();
-        if machines > MAX_LOCAL_MACHINES {
-            problems.push(Problem::new(
-                "provider.local",
-                format!(
-                    "runs at most {MAX_LOCAL_MACHINES} machines, not {machines}; use fewer, hollow nodes, or a cloud"
-                ),
-            ));
-        }
+    let capabilities = &blueprint.capabilities;
+    if profile
+        .release
+        .runtime
+        .is_some_and(|runtime| runtime != blueprint.flavor.runtime)
+    {
+        problems.push(Problem::new(
+            "release.runtime",
+            blueprint.flavor.runtime_reason,
+        ));
+    }
+    if let Some(remedy) = capabilities.outbound_remedy
+        && profile.is_mizar()
+        && profile.release.image_archives.is_empty()
+    {
+        let message = format!(
+            "{} machines cannot pull Mizar's images; list them in release.imageArchives, {remedy}, or use a cloud",
+            capabilities.name
+        );
+        problems.push(
+            Problem::new("network.provider", message)
+                .cured_by(format!("provider.{}", capabilities.name)),
+        );
+    }
+    let machines: u32 = blueprint.groups.iter().map(|group| group.count).sum();
+    if let Some(most) = capabilities.max_machines.filter(|most| machines > *most) {
+        let message = format!(
+            "runs at most {most} machines, not {machines}; use fewer, hollow nodes, or a cloud"
+        );
+        problems.push(Problem::new(
+            format!("provider.{}", capabilities.name),
+            message,
+        ));
     }
     for group in &blueprint.groups {
         let section = match (&group.pool, group.role) {
@@ -72,22 +79,24 @@ fn image(blueprint: &Blueprint, group: &Group) -> Option<String> {
         .replace('.', "");
     let is = |families: &[&str]| families.iter().any(|family| name.starts_with(family));
     let hosts_mizar = profile.is_mizar() && (group.runs_pods() || group.role == Role::TpMaster);
-    let why = if profile.provider.is_local() && name != "debian-12" {
-        "is not available on the local provider, which builds debian-12; remove this"
-    } else if is(&[
+    let capabilities = &blueprint.capabilities;
+    if let Some(only) = capabilities.only_image {
+        let why = format!(
+            "is not available on the {} provider, which builds {only}; remove this",
+            capabilities.name
+        );
+        return (name != only).then(|| format!("`{}` {why}", group.image));
+    }
+    let why = if is(&[
         "cos-", "rhel-", "rocky-", "centos-", "fedora-", "sles-", "windows-",
     ]) {
         "has no apt, which machines install their packages with; use debian-12"
-    } else if profile.is_arktos()
+    } else if blueprint.flavor.cgroup == Some(1)
         && (group.runs_pods() || hosts_mizar)
         && is(&["debian-13", "debian-14", "ubuntu-26"])
     {
         "offers only cgroup v2, and Arktos' kubelet needs cgroup v1; use debian-12"
-    } else if hosts_mizar
-        && blueprint.allocations.pinned.mizar_prepares_hosts
-        && !profile.provider.is_local()
-        && is(&["debian-"])
-    {
+    } else if hosts_mizar && blueprint.defaults.mizar_prepares_hosts && is(&["debian-"]) {
         "cannot host this cluster's Mizar, whose set-up installs Ubuntu packages; use ubuntu-22.04, or make a new cluster"
     } else {
         return None;

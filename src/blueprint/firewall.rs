@@ -5,7 +5,6 @@ use std::fmt;
 use ipnet::Ipv4Net;
 
 use super::{API_PORT, Blueprint, PROXY_PORT, Role};
-use crate::profile::Platform;
 
 const VXLAN_PORT: u16 = 4789;
 
@@ -34,8 +33,7 @@ impl Blueprint {
         let profile = &self.profile;
         let outside = || Ipv4Net::aggregate(&profile.network.allowed_cidrs);
         let mut inside = vec![self.node_cidr];
-        // Only GCE carries pod addresses unwrapped.
-        if matches!(profile.provider.platform(), Platform::Gce(_)) && !profile.is_mizar() {
+        if !self.has_overlay() && !profile.is_mizar() {
             inside.extend(self.pod_ranges());
         }
         let masters = [Role::TpMaster, Role::RpMaster];
@@ -52,10 +50,10 @@ impl Blueprint {
         let ports =
             |ports: &[u16]| Protocol::Tcp(ports.iter().map(|port| (*port, *port)).collect());
         let balanced = self
-            .planes
+            .control_planes
             .iter()
-            .filter(|plane| plane.is_replicated())
-            .map(|plane| plane.balancer_port);
+            .filter(|control_plane| control_plane.is_replicated())
+            .map(|control_plane| control_plane.balancer_port);
         let balancer_span = balanced.clone().min().zip(balanced.max());
         let proxy_ports = || {
             Protocol::Tcp(
@@ -132,13 +130,17 @@ impl Blueprint {
     }
 }
 
-impl fmt::Display for Protocol {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let spans = match self {
-            Self::All => return f.write_str("all"),
-            Self::Udp(port) => return write!(f, "udp:{port}"),
-            Self::Tcp(spans) => spans,
-        };
+impl Protocol {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::All => "all",
+            Self::Tcp(_) => "tcp",
+            Self::Udp(_) => "udp",
+        }
+    }
+
+    /// Such as `443` and `2379-2380`.
+    pub fn ports(&self) -> Vec<String> {
         let span = |(first, last): &(u16, u16)| {
             if first == last {
                 first.to_string()
@@ -146,10 +148,19 @@ impl fmt::Display for Protocol {
                 format!("{first}-{last}")
             }
         };
-        write!(
-            f,
-            "tcp:{}",
-            spans.iter().map(span).collect::<Vec<_>>().join(",")
-        )
+        match self {
+            Self::All => Vec::new(),
+            Self::Tcp(spans) => spans.iter().map(span).collect(),
+            Self::Udp(port) => vec![port.to_string()],
+        }
+    }
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::All => f.write_str(self.name()),
+            Self::Tcp(_) | Self::Udp(_) => write!(f, "{}:{}", self.name(), self.ports().join(",")),
+        }
     }
 }

@@ -1,11 +1,14 @@
-//! The control planes and machine groups of a profile, with each provider's defaults filled in.
+//! The control planes and machine groups of a profile, with the defaults filled in.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ipnet::Ipv4Net;
+
 use super::addresses::AddressPlan;
 use super::ranges::{nth, prefix_for, size};
-use super::{Allocations, Blueprint, ControlPlane, Disk, Group, PoolSettings, Role};
-use crate::profile::{Platform, Problem, Profile, Size};
+use super::{Blueprint, ControlPlane, Defaults, Disk, Group, PoolSettings, Replica, Role};
+use crate::id::{GroupId, MachineId, PartitionId};
+use crate::profile::{Problem, Profile, Size};
 
 const PROXY_OFFSET: u32 = 9;
 /// Partition n has ten addresses from 10n on: five for its TP's replicas, then five for its RP's.
@@ -14,59 +17,25 @@ const MAX_REPLICAS: u32 = 5;
 const FIRST_TP_BALANCER_PORT: u16 = 7000;
 const FIRST_RP_BALANCER_PORT: u16 = 7100;
 
-struct Defaults {
-    master: &'static str,
-    node: &'static str,
-    boot_disk: &'static str,
-    data_disk: &'static str,
-}
-
-fn defaults(profile: &Profile) -> Defaults {
-    match profile.provider.platform() {
-        Platform::Local => Defaults {
-            master: "local",
-            node: "local",
-            boot_disk: "folder",
-            data_disk: "folder",
-        },
-        Platform::Gce(_) => Defaults {
-            master: "n2-standard-4",
-            node: "n2-standard-2",
-            boot_disk: "pd-balanced",
-            data_disk: "pd-ssd",
-        },
-        Platform::Aws(_) => Defaults {
-            master: "m6i.xlarge",
-            node: "m6i.large",
-            boot_disk: "gp3",
-            data_disk: "gp3",
-        },
-    }
-}
-
-pub fn planes(
+pub fn control_planes(
     profile: &Profile,
     plan: &AddressPlan,
     problems: &mut Vec<Problem>,
 ) -> Vec<ControlPlane> {
-    let tps = plan
-        .tps
-        .iter()
-        .map(|tp| (tp.id, &tp.name, Role::TpMaster, tp.service_cidr));
-    let rps = plan
-        .rps
-        .iter()
-        .filter(|_| profile.is_arktos())
-        .map(|rp| (rp.id, &rp.name, Role::RpMaster, plan.rp_service_cidr));
+    let mut hosts: Vec<(PartitionId, Ipv4Net)> =
+        plan.tps.iter().map(|tp| (tp.id, tp.service_cidr)).collect();
+    if profile.flavor().is_scale_out() {
+        hosts.extend(plan.rps.iter().map(|rp| (rp.id, plan.rp_service_cidr)));
+    }
     let mut highest_offset = 0;
-    let plane = |(id, name, role, service_cidr): (u32, &String, Role, _)| {
-        let (shift, port) = if role == Role::TpMaster {
-            (0, FIRST_TP_BALANCER_PORT)
-        } else {
-            (MAX_REPLICAS, FIRST_RP_BALANCER_PORT)
+    let mut control_planes = Vec::new();
+    for (id, service_cidr) in hosts {
+        let (role, shift, first_port) = match id {
+            PartitionId::Tenant(_) => (Role::TpMaster, 0, FIRST_TP_BALANCER_PORT),
+            PartitionId::Resource(_) => (Role::RpMaster, MAX_REPLICAS, FIRST_RP_BALANCER_PORT),
         };
         let replica = |index: u32| {
-            let offset = id * ADDRESSES_PER_NUMBER + shift + index;
+            let offset = id.number() * ADDRESSES_PER_NUMBER + shift + index;
             highest_offset = highest_offset.max(offset);
             // Arktos and clusterloader2 know masters by these endings.
             let ending = if index == 0 {
@@ -74,27 +43,27 @@ pub fn planes(
             } else {
                 format!("-{:03}", index + 1)
             };
-            (
-                format!("{}-{name}-master{ending}", profile.name),
-                nth(plan.master_range, offset),
-            )
+            let group = GroupId::new(format!("{}-{id}-master{ending}", profile.name));
+            Replica {
+                group,
+                address: nth(plan.master_range, offset),
+            }
         };
         let replicas = (0..profile
-            .master(name)
+            .master(id)
             .replicas
             .unwrap_or(1)
             .clamp(1, MAX_REPLICAS))
             .map(replica)
             .collect();
-        ControlPlane {
-            name: name.clone(),
+        control_planes.push(ControlPlane {
+            id,
             role,
             service_cidr,
             replicas,
-            balancer_port: port + id as u16,
-        }
-    };
-    let planes = tps.chain(rps).map(plane).collect();
+            balancer_port: first_port + id.number() as u16,
+        });
+    }
     let needed = u64::from(highest_offset) + 3;
     if needed > size(plan.master_range) {
         let message = format!(
@@ -104,53 +73,55 @@ pub fn planes(
         );
         problems.push(Problem::new("network.nodeCidr", message));
     }
-    planes
+    control_planes
 }
 
-pub fn groups(profile: &Profile, plan: &AddressPlan, planes: &[ControlPlane]) -> Vec<Group> {
-    let defaults = defaults(profile);
-    let disk = |size: Option<Size>, usual: u32, kind: Option<String>, usual_kind: &str| Disk {
-        size: size.unwrap_or(Size(usual)),
-        kind: kind.unwrap_or_else(|| usual_kind.into()),
-    };
+pub fn groups(
+    profile: &Profile,
+    defaults: &Defaults,
+    plan: &AddressPlan,
+    control_planes: &[ControlPlane],
+) -> Vec<Group> {
+    let usual = &defaults.machines;
+    let disk =
+        |size: Option<Size>, usual_size: Size, kind: Option<String>, usual_kind: &str| Disk {
+            size: size.unwrap_or(usual_size),
+            kind: kind.unwrap_or_else(|| usual_kind.into()),
+        };
     let image = |own: Option<String>, hosts_mizar: bool| {
-        let usual = if hosts_mizar
-            && profile.is_mizar()
-            && plan.allocations.pinned.mizar_prepares_hosts
-            && !profile.provider.is_local()
-        {
-            "ubuntu-22.04"
+        let default = if hosts_mizar && profile.is_mizar() {
+            &defaults.mizar_host_image
         } else {
-            "debian-12"
+            &defaults.image
         };
         own.or_else(|| profile.image.clone())
-            .unwrap_or_else(|| usual.into())
+            .unwrap_or_else(|| default.clone())
     };
     let mut groups = Vec::new();
-    for plane in planes {
-        for (name, address) in &plane.replicas {
-            let master = profile.master(&plane.name);
+    for control_plane in control_planes {
+        for replica in &control_plane.replicas {
+            let master = profile.master(control_plane.id);
             groups.push(Group {
-                name: name.clone(),
-                role: plane.role,
-                partition: plane.name.clone(),
+                name: replica.group.clone(),
+                role: control_plane.role,
+                partition: Some(control_plane.id),
                 count: 1,
-                address: Some(*address),
+                address: Some(replica.address),
                 machine_type: master
                     .machine_type
-                    .unwrap_or_else(|| defaults.master.into()),
-                image: image(master.image, plane.role == Role::TpMaster),
+                    .unwrap_or_else(|| usual.master_type.clone()),
+                image: image(master.image, control_plane.role == Role::TpMaster),
                 boot_disk: disk(
                     master.boot_disk,
-                    50,
+                    defaults.master_boot_disk,
                     master.boot_disk_type,
-                    defaults.boot_disk,
+                    &usual.boot_disk_type,
                 ),
                 data_disk: Some(disk(
                     master.data_disk,
-                    50,
-                    master.data_disk_type,
                     defaults.data_disk,
+                    master.data_disk_type,
+                    &usual.data_disk_type,
                 )),
                 spot: false,
                 pool: None,
@@ -159,25 +130,25 @@ pub fn groups(profile: &Profile, plan: &AddressPlan, planes: &[ControlPlane]) ->
     }
     if profile.routes_tenants()
         || profile.monitoring.prometheus
-        || planes.iter().any(ControlPlane::is_replicated)
+        || control_planes.iter().any(ControlPlane::is_replicated)
     {
         groups.push(Group {
-            name: format!("{}-proxy", profile.name),
+            name: GroupId::new(format!("{}-proxy", profile.name)),
             role: Role::Proxy,
-            partition: String::new(),
+            partition: None,
             count: 1,
             address: Some(nth(plan.master_range, PROXY_OFFSET)),
             machine_type: profile
                 .proxy
                 .machine_type
                 .clone()
-                .unwrap_or_else(|| defaults.node.into()),
+                .unwrap_or_else(|| usual.node_type.clone()),
             image: image(None, false),
             boot_disk: disk(
                 profile.proxy.boot_disk,
-                50,
+                defaults.master_boot_disk,
                 profile.proxy.boot_disk_type.clone(),
-                defaults.boot_disk,
+                &usual.boot_disk_type,
             ),
             data_disk: None,
             spot: false,
@@ -185,16 +156,21 @@ pub fn groups(profile: &Profile, plan: &AddressPlan, planes: &[ControlPlane]) ->
         });
     }
     for rp in &plan.rps {
-        for (name, pool) in profile.pools(&rp.name) {
+        for (name, pool) in profile.pools(rp.id) {
             groups.push(Group {
-                name: format!("{}-{}-{name}", profile.name, rp.name),
+                name: GroupId::new(format!("{}-{}-{name}", profile.name, rp.id)),
                 role: Role::Node,
-                partition: rp.name.clone(),
+                partition: Some(rp.id),
                 count: pool.machines(),
                 address: None,
-                machine_type: pool.machine_type.unwrap_or_else(|| defaults.node.into()),
+                machine_type: pool.machine_type.unwrap_or_else(|| usual.node_type.clone()),
                 image: image(pool.image, true),
-                boot_disk: disk(pool.boot_disk, 100, pool.boot_disk_type, defaults.boot_disk),
+                boot_disk: disk(
+                    pool.boot_disk,
+                    defaults.node_boot_disk,
+                    pool.boot_disk_type,
+                    &usual.boot_disk_type,
+                ),
                 data_disk: None,
                 spot: pool.spot.unwrap_or(false),
                 pool: Some(PoolSettings {
@@ -202,6 +178,10 @@ pub fn groups(profile: &Profile, plan: &AddressPlan, planes: &[ControlPlane]) ->
                     labels: pool.labels,
                     taints: pool.taints.unwrap_or_default(),
                     hollow_nodes: pool.hollow_nodes.unwrap_or(0),
+                    max_unavailable: pool
+                        .rollout
+                        .max_unavailable
+                        .or(profile.rollout.max_unavailable),
                 }),
             });
         }
@@ -210,33 +190,24 @@ pub fn groups(profile: &Profile, plan: &AddressPlan, planes: &[ControlPlane]) ->
 }
 
 /// Gives each `local` node the lowest free place in its partition.
-pub fn slots(blueprint: &Blueprint, recorded: &Allocations) -> BTreeMap<String, u32> {
+pub fn slots(blueprint: &Blueprint, earlier: Option<&Blueprint>) -> BTreeMap<MachineId, u32> {
     let mut slots = BTreeMap::new();
-    for rp in blueprint
-        .rps
-        .iter()
-        .filter(|_| blueprint.profile.provider.is_local())
-    {
-        let names: Vec<String> = blueprint
-            .pools_of(&rp.name)
-            .flat_map(Group::fixed_names)
-            .collect();
-        let kept: BTreeSet<u32> = names
-            .iter()
-            .filter_map(|name| recorded.slots.get(name).copied())
-            .collect();
+    if !blueprint.capabilities.plans_nodes {
+        return slots;
+    }
+    let recorded = |name: &MachineId| earlier?.allocations.slots.get(name).copied();
+    for rp in &blueprint.rps {
         // Machines that are about to be removed still hold their addresses while new ones boot.
-        let prefix = format!("{}-{}-", blueprint.name(), rp.name);
-        let leaving: BTreeSet<u32> = recorded
-            .slots
-            .iter()
-            .filter(|(name, _)| name.starts_with(&prefix))
-            .map(|(_, slot)| *slot)
-            .collect();
-        let mut free = (0..).filter(|slot| !kept.contains(slot) && !leaving.contains(slot));
-        for name in names {
-            let slot = recorded.slots.get(&name).copied().or_else(|| free.next());
-            slots.extend(slot.map(|slot| (name, slot)));
+        let existing = earlier
+            .into_iter()
+            .flat_map(|earlier| earlier.pools_of(rp.id))
+            .flat_map(Group::fixed_names);
+        let taken: BTreeSet<u32> = existing.filter_map(|name| recorded(&name)).collect();
+        let mut free = (0..).filter(|slot| !taken.contains(slot));
+        for name in blueprint.pools_of(rp.id).flat_map(Group::fixed_names) {
+            if let Some(slot) = recorded(&name).or_else(|| free.next()) {
+                slots.insert(name, slot);
+            }
         }
     }
     slots

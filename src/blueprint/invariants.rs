@@ -14,9 +14,9 @@ pub fn violations(blueprint: &Blueprint) -> Vec<Problem> {
     let mut ranges = vec![blueprint.node_cidr];
     ranges.extend(
         blueprint
-            .planes
+            .control_planes
             .iter()
-            .map(|plane| plane.service_cidr)
+            .map(|control_plane| control_plane.service_cidr)
             .filter(|range| blueprint.tps.iter().all(|tp| tp.service_cidr != *range))
             .take(1),
     );
@@ -27,7 +27,7 @@ pub fn violations(blueprint: &Blueprint) -> Vec<Problem> {
             .tps
             .iter()
             .filter_map(|tp| tp.vpc_octets)
-            .flat_map(|(first, last)| first..=last)
+            .flat_map(|octets| octets.first..=octets.last)
             .filter(|octet| *octet != 20)
             .map(|octet| range(octet, 0, 0, 8)),
     );
@@ -39,7 +39,7 @@ pub fn violations(blueprint: &Blueprint) -> Vec<Problem> {
         .map(|rp| rp.node_range)
         .chain([blueprint.master_range])
         .collect();
-    if !blueprint.profile.provider.has_existing_subnet() {
+    if !blueprint.capabilities.has_existing_subnet {
         found.extend(clashes(&subnets));
     }
     found.extend(
@@ -96,20 +96,21 @@ fn fixed_addresses(
         .map(|address| (address, blueprint.master_range))
         .into_iter()
         .collect();
-    if let Some(rp) = blueprint
-        .rp(&group.partition)
-        .filter(|_| group.pool.is_some() && !blueprint.allocations.slots.is_empty())
+    if let Some(rp) = blueprint.rp_of_pool(group)
+        && !blueprint.allocations.slots.is_empty()
     {
-        for (address, block) in group
+        for node in group
             .fixed_names()
             .iter()
             .filter_map(|name| blueprint.fixed_node(rp, name))
         {
-            addresses.push((address, rp.node_range));
-            found.extend(
-                (!rp.pod_cidr.contains(&block))
-                    .then(|| format!("the pod block {block} is outside {}", rp.pod_cidr)),
-            );
+            addresses.push((node.address, rp.node_range));
+            if !rp.pod_cidr.contains(&node.pod_block) {
+                found.push(format!(
+                    "the pod block {} is outside {}",
+                    node.pod_block, rp.pod_cidr
+                ));
+            }
         }
     }
     addresses

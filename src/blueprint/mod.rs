@@ -1,7 +1,9 @@
 //! Every name, address and machine of a cluster, as a pure function of its profile and past allocations.
 
 mod addresses;
+mod capabilities;
 mod compatibility;
+mod defaults;
 mod firewall;
 mod groups;
 mod invariants;
@@ -18,12 +20,15 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
+pub use capabilities::{Capabilities, Exposure, MachineDefaults, PodRouting};
+pub use defaults::Defaults;
 pub use firewall::{FirewallRule, Protocol};
 pub use machine_types::capacity;
 pub use ranges::{nth, overlap};
 pub use tenants::TenantMap;
 
-use crate::profile::{Platform, Problem, Profile, Size};
+use crate::id::{GroupId, MachineId, PartitionId};
+use crate::profile::{Flavor, Octets, Problem, Profile, Share, Size};
 
 pub const API_PORT: u16 = 6443;
 pub const PROXY_PORT: u16 = 443;
@@ -32,14 +37,20 @@ pub const POD_BLOCK_PREFIX: u8 = 24;
 
 #[derive(Clone, Debug)]
 pub struct Blueprint {
+    /// As the user wrote it.
+    pub written: Profile,
+    /// With `defaults` applied.
     pub profile: Profile,
+    pub defaults: Defaults,
+    pub flavor: Flavor,
+    pub capabilities: Capabilities,
     pub node_cidr: Ipv4Net,
     /// The part of `node_cidr` for masters and the proxy; all of it in an existing subnet.
     pub master_range: Ipv4Net,
     pub tps: Vec<TenantPartition>,
     pub rps: Vec<ResourcePartition>,
     /// Tenant partitions first, then Arktos' resource partitions.
-    pub planes: Vec<ControlPlane>,
+    pub control_planes: Vec<ControlPlane>,
     pub groups: Vec<Group>,
     pub tenants: TenantMap,
     pub allocations: Allocations,
@@ -53,62 +64,53 @@ pub struct Allocations {
     /// By purpose: `nodes`, `tp-1/services`, `rp-1/pods`, `rp-1/nodes`.
     pub ranges: BTreeMap<String, Ipv4Net>,
     /// First and last first octet of each tenant partition's Mizar VPCs.
-    pub vpc_octets: BTreeMap<String, (u8, u8)>,
+    pub vpc_octets: BTreeMap<PartitionId, Octets>,
     /// Stock Kubernetes: the tenant partition that owns each resource partition.
-    pub owners: BTreeMap<String, String>,
+    pub owners: BTreeMap<PartitionId, PartitionId>,
     /// `local`: each node's place in its partition's node and pod ranges.
-    pub slots: BTreeMap<String, u32>,
-    #[serde(default = "Pinned::first_release")]
-    pub pinned: Pinned,
-}
-
-/// Choices that have changed between releases, as they were when the cluster was made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Pinned {
-    /// Mizar's own script prepares its hosts, which must then run Ubuntu. A change would restart its daemons.
-    pub mizar_prepares_hosts: bool,
-    /// An image whose name does not tell its distribution is taken to have a usable etcd package.
-    pub trusts_unknown_images: bool,
-}
-
-impl Pinned {
-    fn first_release() -> Self {
-        Self {
-            mizar_prepares_hosts: true,
-            trusts_unknown_images: true,
-        }
-    }
+    pub slots: BTreeMap<MachineId, u32>,
 }
 
 #[derive(Clone, Debug)]
 pub struct TenantPartition {
-    pub id: u32,
-    pub name: String,
+    pub id: PartitionId,
     pub service_cidr: Ipv4Net,
-    pub vpc_octets: Option<(u8, u8)>,
+    pub vpc_octets: Option<Octets>,
 }
 
 #[derive(Clone, Debug)]
 pub struct ResourcePartition {
-    pub id: u32,
-    pub name: String,
+    pub id: PartitionId,
     pub pod_cidr: Ipv4Net,
     /// The part of `node_cidr` for this partition's nodes; all of it in an existing subnet.
     pub node_range: Ipv4Net,
     /// The control plane that holds its Node objects: its own with Arktos, else the owning tenant partition.
-    pub home: String,
+    pub home: PartitionId,
 }
 
 #[derive(Clone, Debug)]
 pub struct ControlPlane {
-    pub name: String,
+    pub id: PartitionId,
     pub role: Role,
     pub service_cidr: Ipv4Net,
-    /// Machine name and address of each replica.
-    pub replicas: Vec<(String, Ipv4Addr)>,
+    /// Never empty.
+    pub replicas: Vec<Replica>,
     /// Where balancers listen for it when it has several replicas.
     pub balancer_port: u16,
+}
+
+/// One master of a control plane.
+#[derive(Clone, Debug)]
+pub struct Replica {
+    pub group: GroupId,
+    pub address: Ipv4Addr,
+}
+
+/// Where the plan puts a node, on a provider that does not choose.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FixedNode {
+    pub address: Ipv4Addr,
+    pub pod_block: Ipv4Net,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -124,10 +126,10 @@ pub enum Role {
 #[derive(Clone, Debug)]
 pub struct Group {
     /// For a master or the proxy, also the machine's name.
-    pub name: String,
+    pub name: GroupId,
     pub role: Role,
-    /// Empty for the proxy.
-    pub partition: String,
+    /// None for the proxy.
+    pub partition: Option<PartitionId>,
     pub count: u32,
     /// The fixed internal address of a master or the proxy. These also get a public one, unless masters are private.
     pub address: Option<Ipv4Addr>,
@@ -147,6 +149,8 @@ pub struct PoolSettings {
     pub taints: Vec<String>,
     /// Per machine.
     pub hollow_nodes: u32,
+    /// None lets all restart at once.
+    pub max_unavailable: Option<Share>,
 }
 
 #[derive(Clone, Debug)]
@@ -156,26 +160,25 @@ pub struct Disk {
 }
 
 impl Blueprint {
-    pub fn new(profile: &Profile, recorded: &Allocations) -> Result<Self, Vec<Problem>> {
+    /// `earlier` is the same cluster as it is now, whose defaults and addresses stay.
+    pub fn new(
+        profile: &Profile,
+        capabilities: Capabilities,
+        earlier: Option<&Self>,
+    ) -> Result<Self, Vec<Problem>> {
+        let defaults = earlier.map_or_else(
+            || Defaults::current(profile, &capabilities),
+            |old| old.defaults.clone(),
+        );
+        let recorded = earlier
+            .map(|old| old.allocations.clone())
+            .unwrap_or_default();
         let mut problems = Vec::new();
-        let mut plan = addresses::plan(profile, recorded, &mut problems);
-        plan.allocations.pinned = recorded.pinned;
-        let planes = groups::planes(profile, &plan, &mut problems);
-        let mut blueprint = Self {
-            profile: profile.clone(),
-            node_cidr: plan.node_cidr,
-            master_range: plan.master_range,
-            groups: groups::groups(profile, &plan, &planes),
-            tenants: TenantMap::new(profile),
-            tps: plan.tps,
-            rps: plan.rps,
-            planes,
-            allocations: plan.allocations,
-            warnings: Vec::new(),
-        };
+        let mut blueprint =
+            Self::lay_out(profile, capabilities, defaults, &recorded, &mut problems);
         problems.extend(compatibility::problems(&blueprint));
         if problems.is_empty() {
-            blueprint.allocations.slots = groups::slots(&blueprint, recorded);
+            blueprint.allocations.slots = groups::slots(&blueprint, earlier);
             problems = invariants::violations(&blueprint);
         }
         blueprint.warnings = warnings::warnings(&blueprint);
@@ -186,66 +189,138 @@ impl Blueprint {
         }
     }
 
+    /// A cluster as state has recorded it. Today's rules do not apply to it, as long as its addresses are all there.
+    pub fn restore(
+        profile: &Profile,
+        capabilities: Capabilities,
+        defaults: Defaults,
+        recorded: &Allocations,
+    ) -> Result<Self, Vec<Problem>> {
+        let mut problems = Vec::new();
+        let mut blueprint = Self::lay_out(profile, capabilities, defaults, recorded, &mut problems);
+        blueprint.allocations.slots.clone_from(&recorded.slots);
+        if problems.is_empty() || blueprint.allocations == *recorded {
+            Ok(blueprint)
+        } else {
+            Err(problems)
+        }
+    }
+
+    fn lay_out(
+        written: &Profile,
+        capabilities: Capabilities,
+        defaults: Defaults,
+        recorded: &Allocations,
+        problems: &mut Vec<Problem>,
+    ) -> Self {
+        let profile = defaults.applied_to(written);
+        let plan = addresses::plan(&profile, &capabilities, recorded, problems);
+        let control_planes = groups::control_planes(&profile, &plan, problems);
+        Self {
+            node_cidr: plan.node_cidr,
+            master_range: plan.master_range,
+            groups: groups::groups(&profile, &defaults, &plan, &control_planes),
+            tenants: TenantMap::new(&profile),
+            tps: plan.tps,
+            rps: plan.rps,
+            control_planes,
+            allocations: plan.allocations,
+            warnings: Vec::new(),
+            flavor: profile.flavor(),
+            written: written.clone(),
+            profile,
+            defaults,
+            capabilities,
+        }
+    }
+
     pub fn name(&self) -> &str {
         &self.profile.name
     }
 
-    pub fn plane(&self, name: &str) -> Option<&ControlPlane> {
-        self.planes.iter().find(|plane| plane.name == name)
+    pub fn control_plane(&self, id: PartitionId) -> Option<&ControlPlane> {
+        self.control_planes
+            .iter()
+            .find(|control_plane| control_plane.id == id)
     }
 
-    pub fn tp(&self, name: &str) -> Option<&TenantPartition> {
-        self.tps.iter().find(|tp| tp.name == name)
+    pub fn tp(&self, id: PartitionId) -> Option<&TenantPartition> {
+        self.tps.iter().find(|tp| tp.id == id)
     }
 
-    pub fn rp(&self, name: &str) -> Option<&ResourcePartition> {
-        self.rps.iter().find(|rp| rp.name == name)
+    pub fn rp(&self, id: PartitionId) -> Option<&ResourcePartition> {
+        self.rps.iter().find(|rp| rp.id == id)
     }
 
-    pub fn group(&self, name: &str) -> Option<&Group> {
-        self.groups.iter().find(|group| group.name == name)
+    pub fn group(&self, name: &GroupId) -> Option<&Group> {
+        self.groups.iter().find(|group| group.name == *name)
+    }
+
+    /// None for a pool and the proxy.
+    pub fn control_plane_of_master(&self, group: &Group) -> Option<&ControlPlane> {
+        if group.role.is_master() {
+            self.control_plane(group.partition?)
+        } else {
+            None
+        }
+    }
+
+    /// None for a master and the proxy.
+    pub fn rp_of_pool(&self, group: &Group) -> Option<&ResourcePartition> {
+        if group.role == Role::Node {
+            self.rp(group.partition?)
+        } else {
+            None
+        }
     }
 
     pub fn proxy(&self) -> Option<&Group> {
         self.groups.iter().find(|group| group.role == Role::Proxy)
     }
 
-    pub fn planes_of(&self, role: Role) -> impl Iterator<Item = &ControlPlane> {
-        self.planes.iter().filter(move |plane| plane.role == role)
+    pub fn control_planes_of(&self, role: Role) -> impl Iterator<Item = &ControlPlane> {
+        self.control_planes
+            .iter()
+            .filter(move |control_plane| control_plane.role == role)
     }
 
-    pub fn pools_of<'a>(&'a self, rp: &'a str) -> impl Iterator<Item = &'a Group> {
+    pub fn pools_of(&self, rp: PartitionId) -> impl Iterator<Item = &Group> {
         self.groups
             .iter()
-            .filter(move |group| group.role == Role::Node && group.partition == rp)
+            .filter(move |group| group.role == Role::Node && group.partition == Some(rp))
     }
 
     /// The resource partitions whose nodes run this tenant partition's pods.
-    pub fn rps_serving<'a>(&'a self, tp: &'a str) -> impl Iterator<Item = &'a ResourcePartition> {
+    pub fn rps_serving(&self, tp: PartitionId) -> impl Iterator<Item = &ResourcePartition> {
         self.rps
             .iter()
-            .filter(move |rp| self.profile.is_arktos() || rp.home == tp)
+            .filter(move |rp| self.flavor.is_scale_out() || rp.home == tp)
     }
 
     /// Hollow ones included.
-    pub fn nodes_in(&self, rp: &str) -> u32 {
+    pub fn nodes_in(&self, rp: PartitionId) -> u32 {
         self.pools_of(rp).map(Group::nodes).sum()
     }
 
-    pub fn hollow_nodes_in(&self, rp: &str) -> u32 {
+    pub fn hollow_nodes_in(&self, rp: PartitionId) -> u32 {
         self.pools_of(rp)
             .map(|pool| pool.count * pool.hollow_nodes())
             .sum()
     }
 
-    pub fn has_real_nodes(&self, tp: &str) -> bool {
+    /// Per machine; 0 for a group that this blueprint does not have.
+    pub fn hollow_nodes_of(&self, group: &GroupId) -> u32 {
+        self.group(group).map_or(0, Group::hollow_nodes)
+    }
+
+    pub fn has_real_nodes(&self, tp: PartitionId) -> bool {
         self.rps_serving(tp)
-            .flat_map(|rp| self.pools_of(&rp.name))
+            .flat_map(|rp| self.pools_of(rp.id))
             .any(|pool| pool.runs_pods() && pool.count > 0)
     }
 
     /// The declared tenants that live on this partition.
-    pub fn tenants_on<'a>(&'a self, tp: &'a str) -> impl Iterator<Item = &'a str> {
+    pub fn tenants_on(&self, tp: PartitionId) -> impl Iterator<Item = &str> {
         let declared = self
             .profile
             .tenants
@@ -255,17 +330,21 @@ impl Blueprint {
     }
 
     /// The Node objects that a control plane holds, hollow ones included.
-    pub fn nodes_held_by(&self, plane: &str) -> u32 {
+    pub fn nodes_held_by(&self, control_plane: PartitionId) -> u32 {
         self.rps
             .iter()
-            .filter(|rp| rp.home == plane)
-            .map(|rp| self.nodes_in(&rp.name))
+            .filter(|rp| rp.home == control_plane)
+            .map(|rp| self.nodes_in(rp.id))
             .sum()
     }
 
-    /// EC2 carries no pod addresses, so there they travel in a tunnel.
+    /// Whether this partition holds tenants, each with an Arktos Network.
+    pub fn has_networks(&self, id: PartitionId) -> bool {
+        self.flavor.has_tenants && self.tp(id).is_some()
+    }
+
     pub fn has_overlay(&self) -> bool {
-        matches!(self.profile.provider.platform(), Platform::Aws(_))
+        self.capabilities.pod_routing == PodRouting::Overlay
     }
 
     pub fn pod_ranges(&self) -> Vec<Ipv4Net> {
@@ -273,14 +352,17 @@ impl Blueprint {
     }
 
     /// The address and pod block of a `local` node, where no cloud hands them out.
-    pub fn fixed_node(&self, rp: &ResourcePartition, machine: &str) -> Option<(Ipv4Addr, Ipv4Net)> {
+    pub fn fixed_node(&self, rp: &ResourcePartition, machine: &MachineId) -> Option<FixedNode> {
         let slot = *self.allocations.slots.get(machine)?;
-        let block = Ipv4Net::new(
+        let pod_block = Ipv4Net::new(
             nth(rp.pod_cidr, slot << (32 - POD_BLOCK_PREFIX)),
             POD_BLOCK_PREFIX,
         )
         .ok()?;
-        Some((nth(rp.node_range, addresses::FIRST_USABLE + slot), block))
+        Some(FixedNode {
+            address: nth(rp.node_range, addresses::FIRST_USABLE + slot),
+            pod_block,
+        })
     }
 }
 
@@ -295,8 +377,12 @@ impl TenantPartition {
 }
 
 impl ControlPlane {
-    pub fn first_master(&self) -> &str {
-        self.replicas.first().map_or("", |(name, _)| name)
+    pub fn first_master(&self) -> &Replica {
+        &self.replicas[0]
+    }
+
+    pub fn masters(&self) -> impl Iterator<Item = &GroupId> {
+        self.replicas.iter().map(|replica| &replica.group)
     }
 
     pub fn is_replicated(&self) -> bool {
@@ -336,12 +422,12 @@ impl Group {
     }
 
     /// The names that `local` gives the machines. Clouds name a pool's machines themselves.
-    pub fn fixed_names(&self) -> Vec<String> {
+    pub fn fixed_names(&self) -> Vec<MachineId> {
         match self.role {
             Role::Node => (1..=self.count)
-                .map(|number| format!("{}-{number}", self.name))
+                .map(|number| MachineId::new(format!("{}-{number}", self.name)))
                 .collect(),
-            _ => vec![self.name.clone()],
+            _ => vec![self.name.only_machine()],
         }
     }
 }

@@ -29,9 +29,11 @@ pub fn prefix_for(addresses: u64) -> u8 {
 pub fn part(pool: Ipv4Net, prefix: u8, index: u32) -> Option<Ipv4Net> {
     let offset = u64::from(index) << (32 - prefix.min(32));
     let fits = prefix >= pool.prefix_len() && offset < size(pool);
-    Ipv4Net::new(nth(pool, offset as u32), prefix)
-        .ok()
-        .filter(|_| fits)
+    if fits {
+        Ipv4Net::new(nth(pool, offset as u32), prefix).ok()
+    } else {
+        None
+    }
 }
 
 /// Ranges in use, each with the field that it comes from.

@@ -6,6 +6,7 @@ use ipnet::Ipv4Net;
 use proptest::prelude::*;
 
 use super::{Blueprint, overlap};
+use crate::id::{MachineId, PartitionId};
 use crate::testing::{blueprint, grown, refusal, seeded};
 
 const CLOUDS: [&str; 2] = [
@@ -26,7 +27,7 @@ fn ranges(plan: &Blueprint) -> Vec<Ipv4Net> {
         .tps
         .iter()
         .filter_map(|tp| tp.vpc_octets)
-        .map(|(first, _)| format!("{first}.0.0.0/8").parse().unwrap());
+        .map(|octets| format!("{}.0.0.0/8", octets.first).parse().unwrap());
     plan.tps
         .iter()
         .map(|tp| tp.service_cidr)
@@ -45,7 +46,7 @@ fn assert_sound(plan: &Blueprint) {
         );
     }
     for rp in &plan.rps {
-        let machines: u32 = plan.pools_of(&rp.name).map(|pool| pool.count).sum();
+        let machines: u32 = plan.pools_of(rp.id).map(|pool| pool.count).sum();
         assert!(rp.pod_cidr.subnets(24).unwrap().count() >= machines as usize);
         assert!(rp.node_range.hosts().count() >= machines as usize + 4);
     }
@@ -67,11 +68,11 @@ fn assert_sound(plan: &Blueprint) {
 
 fn assert_nothing_moved(old: &Blueprint, new: &Blueprint) {
     assert!(old.tps.iter().all(|tp| {
-        new.tp(&tp.name).is_some_and(|now| {
+        new.tp(tp.id).is_some_and(|now| {
             (now.service_cidr, now.vpc_octets) == (tp.service_cidr, tp.vpc_octets)
         })
     }));
-    assert!(old.rps.iter().all(|rp| new.rp(&rp.name).is_some_and(|now| (
+    assert!(old.rps.iter().all(|rp| new.rp(rp.id).is_some_and(|now| (
         now.pod_cidr,
         now.node_range
     ) == (
@@ -111,7 +112,7 @@ proptest! {
                 assert_sound(&plan);
                 prop_assert!(plan.rps.iter().all(|rp| range(pods).contains(&rp.pod_cidr)));
             }
-            Err(error) => prop_assert!(error.message.contains("network.") && !error.message.contains("does not hold"), "{error}"),
+            Err(error) => prop_assert!(error.to_string().contains("network.") && !error.to_string().contains("does not hold"), "{error}"),
         }
     }
 }
@@ -205,8 +206,8 @@ fn recorded_addresses_cannot_move_and_a_pool_leaves_its_neighbours_alone() {
     let old = blueprint(&pools(1));
     let new = grown(&pools(3), Some(&old)).unwrap();
     assert_eq!(
-        new.fixed_node(&new.rps[0], "demo-rp-1-b-1"),
-        old.fixed_node(&old.rps[0], "demo-rp-1-b-1")
+        new.fixed_node(&new.rps[0], &MachineId::new("demo-rp-1-b-1")),
+        old.fixed_node(&old.rps[0], &MachineId::new("demo-rp-1-b-1"))
     );
     let moved = grown(
         "tenantPartitions: {overrides: {tp-1: {serviceCidr: 10.9.0.0/16}}}",
@@ -215,7 +216,7 @@ fn recorded_addresses_cannot_move_and_a_pool_leaves_its_neighbours_alone() {
     .unwrap_err();
     assert!(
         moved
-            .message
+            .to_string()
             .contains("the cluster has 10.0.0.0/16, and addresses never move"),
         "{moved}"
     );
@@ -235,11 +236,14 @@ fn every_tenant_name_has_one_partition_and_every_partition_has_names() {
                         .map(move |second| format!("{first}{second}")),
                 )
         });
-        let owners: BTreeSet<&str> = names.map(|name| map.owner(&name).unwrap()).collect();
+        let owners: BTreeSet<_> = names.map(|name| map.owner(&name).unwrap()).collect();
         assert_eq!(owners.len(), count as usize);
         assert_eq!(
             (map.owner("7"), map.owner("zz")),
-            (Some("tp-1"), Some(format!("tp-{count}").as_str()))
+            (
+                Some(PartitionId::Tenant(1)),
+                Some(PartitionId::Tenant(count))
+            )
         );
     }
 }
@@ -258,7 +262,7 @@ fn the_split_is_that_of_kube_up() {
             .iter()
             .map(|tp| {
                 plan.tenants
-                    .span(&tp.name)
+                    .span(tp.id)
                     .map(|(first, last)| format!("{first}-{last}"))
                     .unwrap()
             })

@@ -8,7 +8,7 @@ const MAX_NODES_PULLING: u32 = 40;
 
 pub fn warnings(blueprint: &Blueprint) -> Vec<String> {
     let profile = &blueprint.profile;
-    let on_cloud = !profile.provider.is_local();
+    let on_cloud = blueprint.capabilities.is_firewalled();
     let allowed = &profile.network.allowed_cidrs;
     let mut warnings = Vec::new();
     let mut warn = |when: bool, text: &str| warnings.extend(when.then(|| text.to_string()));
@@ -21,7 +21,7 @@ pub fn warnings(blueprint: &Blueprint) -> Vec<String> {
         "network.allowedCidrs opens the API servers to the whole internet",
     );
     warn(
-        profile.provider.has_existing_subnet() && profile.network.node_cidr.is_none(),
+        blueprint.capabilities.has_existing_subnet && profile.network.node_cidr.is_none(),
         "network.nodeCidr must be the range of the existing subnet; this plan assumes 10.40.0.0/22",
     );
     warn(
@@ -54,15 +54,15 @@ pub fn warnings(blueprint: &Blueprint) -> Vec<String> {
         ),
     );
     warn(
-        !profile.is_arktos() && profile.resource_partitions.master != Master::default(),
+        !blueprint.flavor.is_scale_out() && profile.resource_partitions.master != Master::default(),
         "resourcePartitions.master has no effect: with stock Kubernetes a resource partition is only a set of node pools",
     );
     for tp in &blueprint.tps {
         warn(
-            !blueprint.has_real_nodes(&tp.name),
+            !blueprint.has_real_nodes(tp.id),
             &format!(
                 "{} has no real node, so its DNS cannot run and its traffic checks are skipped",
-                tp.name
+                tp.id
             ),
         );
     }

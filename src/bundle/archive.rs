@@ -9,8 +9,12 @@ use crate::distribution::Content;
 use crate::error::{Context, Result};
 use crate::pki::Mint;
 
-/// The archive and its manifest.
-pub fn pack(bundle: &Bundle, mint: &Mint) -> Result<(Vec<u8>, String)> {
+pub struct Packed {
+    pub archive: Vec<u8>,
+    pub manifest: String,
+}
+
+pub fn pack(bundle: &Bundle, mint: &Mint) -> Result<Packed> {
     let packing = "cannot pack a bundle";
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
     for (path, content) in &bundle.files {
@@ -39,5 +43,8 @@ pub fn pack(bundle: &Bundle, mint: &Mint) -> Result<(Vec<u8>, String)> {
     let manifest = bundle
         .listing
         .manifest(&bundle.fingerprint, &sha256(&bytes));
-    Ok((bytes, manifest))
+    Ok(Packed {
+        archive: bytes,
+        manifest,
+    })
 }

@@ -8,7 +8,7 @@ mod units;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use archive::pack;
+pub use archive::{Packed, pack};
 
 use crate::agent::manifest::{Entry, Listing};
 use crate::agent::scripts::{self, Scripts};

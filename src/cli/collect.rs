@@ -183,8 +183,8 @@ impl Collection {
     }
 
     async fn objects(&mut self, cluster: &Cluster) -> Result<()> {
-        for plane in &cluster.blueprint.planes {
-            let api = cluster.api(plane).await?;
+        for control_plane in &cluster.blueprint.control_planes {
+            let api = cluster.api(control_plane).await?;
             let mut lists = vec![
                 ("nodes", "/api/v1/nodes".to_string()),
                 ("tenants", "/api/v1/tenants".into()),
@@ -203,12 +203,14 @@ impl Collection {
                 match api.list_as(&path, redact_object).await {
                     Ok(items) if items.is_empty() => {}
                     Ok(items) => self.add(
-                        &format!("partitions/{}/{kind}.json", plane.name),
+                        &format!("partitions/{}/{kind}.json", control_plane.id),
                         format!("{:#}\n", Value::from(items)).into(),
                     )?,
                     Err(error) => {
-                        self.missed
-                            .push(format!("{}: objects, from {kind} on: {error}", plane.name));
+                        self.missed.push(format!(
+                            "{}: objects, from {kind} on: {error}",
+                            control_plane.id
+                        ));
                         break;
                     }
                 }

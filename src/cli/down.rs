@@ -8,7 +8,7 @@ use serde_json::json;
 use super::list;
 use super::output::{self, Output, confirm, tell};
 use super::progress::Progress;
-use super::target::{ClusterArgs, interruptible, seconds};
+use super::target::{ClusterArgs, Interrupted, interruptible, seconds};
 use crate::cluster::teardown;
 use crate::engine::retry;
 use crate::error::{Error, Result, bulleted};
@@ -58,7 +58,9 @@ pub async fn run(args: &Args) -> Result<()> {
         .filter(|entry| entry.is_expired())
     {
         match remove(
-            &*provider::connect(&choice, &entry.name, args.timeout).await?,
+            &*provider::platform(&choice)
+                .connect(&entry.name, args.timeout)
+                .await?,
             &entry.name,
             args,
             true,
@@ -66,7 +68,7 @@ pub async fn run(args: &Args) -> Result<()> {
         .await
         {
             Ok(found) => removed.extend(found.then(|| entry.name.clone())),
-            Err(error) if error.message == super::target::INTERRUPTED => return Err(error),
+            Err(error) if error.find::<Interrupted>().is_some() => return Err(error),
             Err(error) => failures.push(error.during(&entry.name)),
         }
     }
@@ -108,7 +110,9 @@ async fn remove(
         }
         let Some(plan) = teardown::plan(provider, store.as_ref(), args.id.as_deref()).await? else { return Ok(false) };
         let mut kinds: BTreeMap<&str, usize> = BTreeMap::new();
-        plan.changes.iter().for_each(|change| *kinds.entry(&change.resource.kind).or_default() += 1);
+        for change in plan.changes.tasks() {
+            *kinds.entry(change.id.kind).or_default() += 1;
+        }
         let counts = kinds
             .iter()
             .map(|(kind, count)| format!("{count} {kind}"))
@@ -128,7 +132,9 @@ async fn remove(
     })
     .await;
     // A removed store took its lock along.
-    if let Some(lock) = lock.filter(|_| !matches!(outcome, Ok(true))) {
+    if let Some(lock) = lock
+        && !matches!(outcome, Ok(true))
+    {
         let _ = lock.release().await;
     }
     outcome

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::output::{print, tell};
-use crate::blueprint::{Allocations, Blueprint};
+use crate::cluster::plan;
 use crate::distribution::flag_problems;
 use crate::error::{Error, Result};
 use crate::profile::import::{Source, import};
@@ -60,9 +60,7 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn planning_problems(profile: &Profile) -> Vec<Problem> {
     [
-        Blueprint::new(profile, &Allocations::default())
-            .err()
-            .unwrap_or_default(),
+        plan::fresh(profile).err().unwrap_or_default(),
         flag_problems(profile),
     ]
     .concat()

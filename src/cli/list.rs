@@ -51,7 +51,7 @@ pub async fn entry(provider: &dyn Provider, name: &str) -> Entry {
         let state = State::load(&store)
             .await?
             .ok_or_else(|| Error::failed("it has no state"))?;
-        let blueprint = state.layout.blueprint()?;
+        let blueprint = crate::cluster::plan::restore(&state.layout)?;
         Ok::<_, Error>(Entry {
             name: name.into(),
             created_at: Some(state.created_at),
@@ -67,20 +67,22 @@ pub async fn entry(provider: &dyn Provider, name: &str) -> Entry {
     };
     read.await.unwrap_or_else(|error| Entry {
         name: name.into(),
-        problem: Some(error.message),
+        problem: Some(error.to_string()),
         ..Entry::default()
     })
 }
 
 pub async fn clusters(choice: &ProviderChoice) -> Result<Vec<Entry>> {
-    let place = provider::connect(choice, "", None).await?;
+    let place = provider::platform(choice).connect("", None).await?;
     let mut names = retry(|| place.cluster_names()).await?;
     names.sort();
-    try_join_all(
-        names.iter().map(async |name| {
-            Ok(entry(&*provider::connect(choice, name, None).await?, name).await)
-        }),
-    )
+    try_join_all(names.iter().map(async |name| {
+        Ok(entry(
+            &*provider::platform(choice).connect(name, None).await?,
+            name,
+        )
+        .await)
+    }))
     .await
 }
 
@@ -93,7 +95,7 @@ pub async fn run(args: &Args) -> Result<()> {
             .as_ref()
             .is_none_or(|name| *name == entry.name)
     });
-    let place = provider::connect(&choice, "", None).await?.place();
+    let place = provider::platform(&choice).connect("", None).await?.place();
     args.output
         .show(json!({"place": place, "clusters": entries}), || {
             if entries.is_empty() {

@@ -30,7 +30,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::error::{Context, Error, Kind, Result};
+use crate::error::{Class, Context, Error, Result};
 
 /// The exit code of a command that did its work.
 type Exit = u8;
@@ -154,12 +154,12 @@ pub fn main() -> ExitCode {
 
 fn report(error: &Error) -> Exit {
     output::tell(format!("error: {error}"));
-    if let Some(hint) = &error.hint {
+    if let Some(hint) = error.remedy() {
         output::tell(format!("hint: {hint}"));
     }
-    match error.kind {
-        Kind::Failed | Kind::Passing => 1,
-        Kind::Invalid => 2,
-        Kind::Unverified => 3,
+    match error.class() {
+        Class::Failed | Class::Retryable => 1,
+        Class::Invalid => 2,
+        Class::Unverified => 3,
     }
 }

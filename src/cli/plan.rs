@@ -11,7 +11,7 @@ use super::saved_plan::SavedPlan;
 use super::target::ProfileArgs;
 use super::{CHANGES_PENDING, DONE, Exit};
 use crate::cluster::plan::{self, LivePlan, Options, Plan};
-use crate::engine::{Change, retry};
+use crate::engine::retry;
 use crate::error::Result;
 use crate::profile::{self, Loaded};
 use crate::provider::{self, Provider};
@@ -80,18 +80,17 @@ pub async fn connect(
     will_apply: bool,
     timeout: Option<Duration>,
 ) -> Result<(Arc<dyn Provider>, Option<Store>)> {
+    let platform = provider::platform(&loaded.profile.provider);
     // Only recorded addresses can settle whether a sound file can be planned.
     match plan::design(loaded, None) {
         Err(error) if loaded.check(Ok(())).is_err() => return Err(error),
-        Ok((blueprint, _)) if will_apply && loaded.profile.provider.is_local() => {
-            provider::local::require_host(&blueprint)?;
-        }
+        Ok((blueprint, _)) if will_apply => platform.require_host(&blueprint)?,
         _ => {}
     }
-    let provider: Arc<dyn Provider> =
-        provider::connect(&loaded.profile.provider, &loaded.profile.name, timeout)
-            .await?
-            .into();
+    let provider: Arc<dyn Provider> = platform
+        .connect(&loaded.profile.name, timeout)
+        .await?
+        .into();
     let store = retry(|| provider.open_store()).await?;
     Ok((provider, store))
 }
@@ -141,11 +140,9 @@ pub async fn run(args: &Args) -> Result<Exit> {
         planned.plan
     };
     show(&plan, args.format)?;
-    Ok(
-        if args.check && plan.changes.iter().any(Change::is_pending) {
-            CHANGES_PENDING
-        } else {
-            DONE
-        },
-    )
+    Ok(if args.check && plan.has_changes() {
+        CHANGES_PENDING
+    } else {
+        DONE
+    })
 }

@@ -47,7 +47,7 @@ pub async fn run(args: &Args, running: bool) -> Result<()> {
             if running {
                 cluster
                     .fleet
-                    .forget(|name| machines.iter().any(|machine| machine.name == name))
+                    .forget(|name| machines.iter().any(|machine| *machine.name == *name))
                     .await?;
             }
             retry(|| cluster.provider.set_running(&machines, running)).await

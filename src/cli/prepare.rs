@@ -2,16 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::try_join_all;
 use serde_json::json;
 
 use super::output::{Output, row, table};
 use super::progress::Progress;
 use super::target::ProfileArgs;
-use crate::cluster::{graph, plan};
-use crate::error::{Error, Result};
+use crate::cluster::{desired, plan};
+use crate::error::Result;
 use crate::profile::MachineKind;
-use crate::provider::local;
+use crate::provider;
 use crate::release::{self, Downloads};
 
 #[derive(clap::Args)]
@@ -26,7 +25,7 @@ pub async fn run(args: &Args) -> Result<()> {
     let loaded = args.profile.load()?;
     let (blueprint, _) = plan::design(&loaded, None)?;
     let progress = Progress::new();
-    let (wanted, mut downloads) = (graph::wanted_artifacts(&blueprint)?, Downloads::default());
+    let (wanted, mut downloads) = (desired::wanted_artifacts(&blueprint)?, Downloads::default());
     let request = release::Request {
         profile: &loaded.profile,
         folder: &loaded.folder,
@@ -34,23 +33,17 @@ pub async fn run(args: &Args) -> Result<()> {
         stored: &BTreeSet::new(),
         note: &|text| progress.note(text),
     };
-    let images = async {
-        if !loaded.profile.provider.is_local() {
-            return Ok(BTreeMap::new());
-        }
-        let blueprint = local::require_host(&blueprint)?;
-        progress.note("preparing the machine images");
-        let image = async |kind| {
-            Ok::<_, Error>((
-                kind,
-                local::image::ensure(kind).await?.display().to_string(),
-            ))
-        };
-        try_join_all(local::kinds_in(&blueprint).into_iter().map(image))
-            .await
-            .map(BTreeMap::from_iter)
-    };
-    let (artifacts, images) = tokio::try_join!(release::stage(&request, &mut downloads), images)?;
+    let platform = provider::platform(&loaded.profile.provider);
+    platform.require_host(&blueprint)?;
+    progress.note("preparing the release and any machine images");
+    let (artifacts, images) = tokio::try_join!(
+        release::stage(&request, &mut downloads),
+        platform.prepare_images(&blueprint)
+    )?;
+    let images: BTreeMap<_, _> = images
+        .into_iter()
+        .map(|(kind, path)| (kind, path.display().to_string()))
+        .collect();
     let (image, vm_image) = (
         images.get(&MachineKind::Container),
         images.get(&MachineKind::Vm),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{TERMINAL, tell};
-use crate::engine::{Change, Event};
+use crate::engine::{Event, Graph, Task};
 
 pub fn time_of_day() -> impl std::fmt::Display {
     chrono::Local::now().format("%H:%M:%S%.3f")
@@ -36,11 +36,11 @@ impl Progress {
         }
     }
 
-    pub fn applying(changes: &[Change]) -> Self {
+    pub fn applying(graph: &Graph<impl Task>) -> Self {
         let progress = Self::new();
-        progress.bar.iter().for_each(|bar| {
-            bar.set_length(changes.iter().filter(|change| change.is_pending()).count() as u64)
-        });
+        if let Some(bar) = &progress.bar {
+            bar.set_length(graph.tasks().filter(|task| task.is_pending()).count() as u64);
+        }
         progress
     }
 
@@ -52,14 +52,14 @@ impl Progress {
     }
 
     pub fn event(&self, event: Event) {
-        let (change, ending) = match event {
-            Event::Started(change) => (change, None),
-            Event::Finished(change, took) => {
-                (change, Some(format!("done in {:.1} s", took.as_secs_f64())))
+        let (task, ending) = match event {
+            Event::Started(task) => (task, None),
+            Event::Finished(task, took) => {
+                (task, Some(format!("done in {:.1} s", took.as_secs_f64())))
             }
-            Event::Failed(change) => (change, Some("failed".into())),
+            Event::Failed(task) => (task, Some("failed".into())),
         };
-        let (id, action) = (&change.resource.id, change.action.name());
+        let (id, action) = (task.id().to_string(), task.action().name());
         let Some((bar, mut running)) = self.bar.as_ref().zip(self.running.lock().ok()) else {
             return self.note(&format!(
                 "{action} {id}: {}",
@@ -67,11 +67,11 @@ impl Progress {
             ));
         };
         if let Some(ending) = ending {
-            running.remove(id);
+            running.remove(&id);
             bar.inc(1);
             bar.println(format!("  {action} {id}: {ending}"));
         } else {
-            running.insert(id.clone());
+            running.insert(id);
         }
         bar.set_prefix(format!("{}/{} ", bar.position(), bar.length().unwrap_or(0)));
         bar.set_message(

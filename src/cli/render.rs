@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::output::print;
 use super::target::ProfileArgs;
 use crate::bundle::{self, Bundle};
-use crate::cluster::{graph, plan};
+use crate::cluster::{desired, plan};
 use crate::distribution::{Content, PublicAddresses, manifests};
 use crate::error::{Context, Error, Result};
 use crate::release::Artifacts;
@@ -27,8 +27,8 @@ pub fn run(args: &Args) -> Result<()> {
     let (blueprint, _) = plan::design(&args.profile.load()?, None)?;
     clear(&args.out)?;
     let artifacts =
-        Artifacts::placeholders(&blueprint.profile, &graph::wanted_artifacts(&blueprint)?);
-    let scripts = provider::scripts(&blueprint.profile, plan::NO_STORE_NAME)?;
+        Artifacts::placeholders(&blueprint.profile, &desired::wanted_artifacts(&blueprint)?);
+    let scripts = provider::scripts(&blueprint, plan::NO_STORE_NAME)?;
     let inputs = bundle::Inputs {
         scripts: &scripts,
         artifacts: &artifacts,
@@ -38,7 +38,7 @@ pub fn run(args: &Args) -> Result<()> {
     for group in &blueprint.groups {
         let (bundle, folder) = (
             Bundle::new(&blueprint, group, &inputs)?,
-            args.out.join("machines").join(&group.name),
+            args.out.join("machines").join(&*group.name),
         );
         write(&folder.join("manifest"), bundle.listing.as_str())?;
         write(&folder.join("boot.sh"), &scripts.boot(group)?)?;
@@ -53,21 +53,21 @@ pub fn run(args: &Args) -> Result<()> {
             write(&folder.join(path.trim_start_matches('/')), &text)?;
         }
     }
-    for plane in &blueprint.planes {
-        let yaml = serde_saphyr::to_string_multiple(&manifests::of(&blueprint, plane)?)
+    for control_plane in &blueprint.control_planes {
+        let yaml = serde_saphyr::to_string_multiple(&manifests::of(&blueprint, control_plane)?)
             .context("cannot encode manifests")?;
         write(
             &args
                 .out
                 .join("manifests")
-                .join(format!("{}.yaml", plane.name)),
+                .join(format!("{}.yaml", control_plane.id)),
             &yaml,
         )?;
     }
     print(format!(
         "Wrote {} groups of machines and the manifests of {} partitions to {}.",
         blueprint.groups.len(),
-        blueprint.planes.len(),
+        blueprint.control_planes.len(),
         args.out.display()
     ))
 }

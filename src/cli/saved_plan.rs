@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::graph::BOOT;
 use crate::cluster::plan::{LivePlan, Options};
-use crate::engine::{Action, Difference};
-use crate::error::{Context, Error, Result, bulleted};
+use crate::cluster::rollout::Step;
+use crate::engine::{Action, Difference, Task};
+use crate::error::{Class, Context, Error, Result, bulleted};
 use crate::profile::{self, Loaded, Profile};
-use crate::state::{FORMAT_VERSION, read_versioned};
+use crate::state::read_versioned;
 
+const FORMAT_VERSION: u32 = 1;
 const MAX_BYTES: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -41,19 +42,15 @@ impl SavedPlan {
         // A boot only waits, and what it waits for changes by the second.
         let pending = planned
             .plan
-            .changes
-            .iter()
-            .filter(|change| change.is_pending() && change.resource.kind != BOOT);
-        let changes = pending.map(|change| {
-            let fields = change.resource.as_live("").fields;
-            (
-                change.resource.id.clone(),
-                SavedChange {
-                    action: change.action,
-                    fields,
-                    differences: change.differences.clone(),
-                },
-            )
+            .pending()
+            .filter(|task| !matches!(task.step, Step::AwaitBoot(_)));
+        let changes = pending.map(|task| {
+            let saved = SavedChange {
+                action: task.action,
+                fields: task.settings(),
+                differences: task.differences.clone(),
+            };
+            (task.id().to_string(), saved)
         });
         let here = std::env::current_dir().unwrap_or_default();
         Self {
@@ -102,12 +99,13 @@ impl SavedPlan {
     }
 
     pub fn parse(bytes: &[u8], place: &str) -> Result<Self> {
-        read_versioned(bytes, place, "save it again with `scaleout plan --out`").map_err(|error| {
-            Error {
-                kind: crate::error::Kind::Invalid,
-                ..error
-            }
-        })
+        read_versioned(
+            bytes,
+            place,
+            "save it again with `scaleout plan --out`",
+            &[],
+        )
+        .map_err(|error| error.with_class(Class::Invalid))
     }
 
     pub fn load(&self) -> Result<(Loaded, Options)> {

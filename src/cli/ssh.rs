@@ -83,7 +83,7 @@ pub async fn on_machine(
         .or(machine.address)
         .ok_or_else(unreachable)?;
     // With private masters this computer has a route to every machine.
-    if machine.public_address.is_none() && cluster.blueprint.profile.provider.has_public_masters() {
+    if machine.public_address.is_none() && cluster.blueprint.capabilities.has_public_masters() {
         let view = cluster.fleet.view().await?;
         let jump = view
             .machines

@@ -7,6 +7,7 @@ use super::target::ClusterArgs;
 use crate::cluster::fleet::View;
 use crate::cluster::{Cluster, kubeconfigs};
 use crate::error::Result;
+use crate::id::PartitionId;
 use crate::kube::Object;
 use crate::provider::Machine;
 use crate::state::Lock;
@@ -26,8 +27,8 @@ pub async fn run(args: &Args) -> Result<()> {
     let names = blueprint
         .tps
         .iter()
-        .map(|tp| &tp.name)
-        .chain(blueprint.rps.iter().map(|rp| &rp.name));
+        .map(|tp| tp.id)
+        .chain(blueprint.rps.iter().map(|rp| rp.id));
     let mut tenants = Vec::new();
     for tenant in &blueprint.profile.tenants {
         let kubeconfig = kubeconfigs::tenant(&cluster, &tenant.name)
@@ -49,7 +50,7 @@ pub async fn run(args: &Args) -> Result<()> {
         "expiresAt": state.expires_at(),
         "lockedBy": Lock::holder(&cluster.store).await?,
         "partitions": names.map(|name| partition(&cluster, name)).collect::<Vec<_>>(),
-        "proxy": cluster.router().map(|(name, _)| json!({"name": name, "publicAddress": cluster.provider.public_address(name), "kubeconfig": kubeconfig(&cluster, kubeconfigs::PROXY)})),
+        "proxy": cluster.router().map(|router| json!({"name": router.group, "publicAddress": cluster.provider.public_address(router.group), "kubeconfig": kubeconfig(&cluster, kubeconfigs::PROXY)})),
         "tenants": tenants,
         "machines": view.machines.iter().map(|found| machine(&cluster, &view, found)).collect::<Vec<_>>(),
     });
@@ -62,25 +63,25 @@ fn kubeconfig(cluster: &Cluster, name: &str) -> Option<String> {
         .map(|path| path.display().to_string())
 }
 
-fn partition(cluster: &Cluster, name: &str) -> Value {
+fn partition(cluster: &Cluster, id: PartitionId) -> Value {
     let blueprint = &cluster.blueprint;
     let replicas = blueprint
-        .plane(name)
+        .control_plane(id)
         .into_iter()
-        .flat_map(|plane| &plane.replicas);
-    let masters: Vec<Value> = replicas.map(|(name, address)| json!({"name": name, "address": address, "publicAddress": cluster.provider.public_address(name)})).collect();
+        .flat_map(|control_plane| &control_plane.replicas);
+    let masters: Vec<Value> = replicas.map(|replica| json!({"name": replica.group, "address": replica.address, "publicAddress": cluster.provider.public_address(&replica.group)})).collect();
     let mut partition =
-        json!({"name": name, "kubeconfig": kubeconfig(cluster, name), "masters": masters});
-    if let Some(tp) = blueprint.tp(name) {
-        let declared = blueprint.tenants_on(name).next();
+        json!({"name": id, "kubeconfig": kubeconfig(cluster, &id.to_string()), "masters": masters});
+    if let Some(tp) = blueprint.tp(id) {
+        let declared = blueprint.tenants_on(id).next();
         partition["serviceCidr"] = json!(tp.service_cidr);
         partition["apiServiceIp"] = json!(tp.api_service_ip());
-        partition["tenant"] = json!(declared.or(blueprint.profile.is_arktos().then_some("system")));
+        partition["tenant"] = json!(declared.or(blueprint.flavor.has_tenants.then_some("system")));
     }
-    if let Some(rp) = blueprint.rp(name) {
+    if let Some(rp) = blueprint.rp(id) {
         partition["podCidr"] = json!(rp.pod_cidr);
-        partition["nodes"] = json!(blueprint.nodes_in(name));
-        partition["hollowNodes"] = json!(blueprint.hollow_nodes_in(name));
+        partition["nodes"] = json!(blueprint.nodes_in(id));
+        partition["hollowNodes"] = json!(blueprint.hollow_nodes_in(id));
     }
     partition
 }
@@ -94,11 +95,11 @@ fn machine(cluster: &Cluster, view: &View, machine: &Machine) -> Value {
     json!({
         "name": machine.name,
         "role": group.map(|group| group.role.name()),
-        "partition": group.map(|group| &group.partition).filter(|partition| !partition.is_empty()),
+        "partition": group.and_then(|group| group.partition),
         "address": machine.address,
         "publicAddress": machine.public_address,
         "running": machine.running,
-        "condition": view.obstacle(machine, applied).unwrap_or_else(|| "up".into()),
+        "condition": view.obstacle(machine, applied).map_or_else(|| "up".into(), |obstacle| obstacle.to_string()),
     })
 }
 

@@ -7,13 +7,23 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cluster::Cluster;
-use crate::error::{Context, Error, Result};
+use crate::error::{Classified, Context, Error, Result};
 use crate::profile::{self, Aws, Gce, Loaded, Local, Overrides, ProviderChoice, suggest};
 use crate::provider::{self, Machine, Provider};
 use crate::state::{Lock, Store};
 
 pub const DEFAULT_PROFILE: &str = "scaleout.yaml";
-pub const INTERRUPTED: &str = "interrupted";
+
+/// By Ctrl-C or SIGTERM.
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
+
+impl Classified for Interrupted {
+    fn remedy(&self) -> Option<String> {
+        Some("nothing is lost; the same command takes up where this one stopped".into())
+    }
+}
 
 /// Reads the value of a `--timeout`.
 pub fn seconds(text: &str) -> Result<Duration, std::num::ParseIntError> {
@@ -133,7 +143,10 @@ impl ClusterArgs {
         };
         let name = name.ok_or_else(unnamed)?;
         Ok((
-            provider::connect(&choice, &name, timeout).await?.into(),
+            provider::platform(&choice)
+                .connect(&name, timeout)
+                .await?
+                .into(),
             name,
         ))
     }
@@ -151,7 +164,7 @@ pub async fn find_machine(cluster: &Cluster, name: &str) -> Result<Machine> {
     let found = view
         .machines
         .iter()
-        .find(|machine| machine.name == name)
+        .find(|machine| *machine.name == *name)
         .or_else(|| {
             view.machines
                 .iter()
@@ -162,7 +175,7 @@ pub async fn find_machine(cluster: &Cluster, name: &str) -> Result<Machine> {
             .machines
             .iter()
             .take(20)
-            .map(|machine| machine.name.as_str())
+            .map(|machine| &*machine.name)
             .collect();
         Error::invalid(format!(
             "{} has no machine {name:?}",
@@ -194,8 +207,7 @@ pub async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
     }
-    Err(Error::failed(INTERRUPTED)
-        .hint("nothing is lost; the same command takes up where this one stopped"))
+    Err(Interrupted.into())
 }
 
 /// Holds the cluster's lock around `work`, however that ends.

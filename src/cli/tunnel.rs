@@ -20,10 +20,11 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<()> {
     let cluster = args.cluster.open().await?;
-    let proxy = cluster
-        .blueprint
-        .proxy()
-        .filter(|_| cluster.blueprint.profile.monitoring.prometheus);
+    let proxy = if cluster.blueprint.profile.monitoring.prometheus {
+        cluster.blueprint.proxy()
+    } else {
+        None
+    };
     let proxy = proxy.ok_or_else(|| {
         Error::invalid("the cluster runs no Prometheus")
             .hint("set monitoring.prometheus: true and run `scaleout up`")

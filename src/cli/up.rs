@@ -14,9 +14,9 @@ use super::saved_plan::SavedPlan;
 use super::target::{ProfileArgs, interruptible, locked, seconds};
 use super::verify;
 use crate::cluster::plan::{LivePlan, Options};
-use crate::cluster::{Cluster, kubeconfigs, steps};
+use crate::cluster::{Cluster, apply, kubeconfigs};
 use crate::digest::random_hex;
-use crate::engine::{Change, retry};
+use crate::engine::retry;
 use crate::error::{Error, Result, bulleted};
 use crate::profile::Loaded;
 use crate::provider::{self, Provider};
@@ -97,8 +97,8 @@ pub async fn run(args: &Args) -> Result<()> {
                 )
             });
     }
-    for plane in &cluster.blueprint.planes {
-        kubeconfigs::partition(&cluster, &plane.name)?;
+    for control_plane in &cluster.blueprint.control_planes {
+        kubeconfigs::partition(&cluster, &control_plane.id.to_string())?;
     }
     interruptible(verify::report(
         &cluster,
@@ -112,7 +112,9 @@ pub async fn run(args: &Args) -> Result<()> {
     if let Some(tp) = cluster.blueprint.tps.first() {
         tell(format!(
             "Next: kubectl --kubeconfig {} get pods --all-namespaces",
-            shell_words::quote(&kubeconfigs::partition(&cluster, &tp.name)?.to_string_lossy())
+            shell_words::quote(
+                &kubeconfigs::partition(&cluster, &tp.id.to_string())?.to_string_lossy()
+            )
         ));
     }
     Ok(())
@@ -120,9 +122,10 @@ pub async fn run(args: &Args) -> Result<()> {
 
 impl Up<'_> {
     fn limit(&self, cluster: &Cluster) -> Duration {
+        let profile = &cluster.blueprint.profile;
         self.args
             .timeout
-            .unwrap_or_else(|| provider::boot_timeout(&cluster.blueprint.profile))
+            .unwrap_or_else(|| provider::platform(&profile.provider).boot_timeout(profile))
     }
 
     async fn plan(&self, store: Option<&Store>) -> Result<LivePlan> {
@@ -135,14 +138,14 @@ impl Up<'_> {
 
     async fn approved_plan(&self, store: Option<&Store>) -> Result<LivePlan> {
         let planned = self.plan(store).await?;
-        let (blueprint, changes) = (&planned.plan.blueprint, &planned.plan.changes);
-        if !changes.iter().any(Change::is_pending) {
+        let (blueprint, changes) = (&planned.plan.blueprint, &planned.plan.resource_changes());
+        if !planned.plan.has_changes() {
             tell("Nothing to change.");
             return Ok(planned);
         }
         tell(Review::new(&planned.plan)?.text());
         let mut problems = retry(|| self.provider.preflight(blueprint, changes)).await?;
-        if !blueprint.profile.provider.is_local()
+        if blueprint.capabilities.is_firewalled()
             && blueprint.profile.network.allowed_cidrs.is_empty()
         {
             problems.push(
@@ -159,10 +162,10 @@ impl Up<'_> {
         for warning in self.provider.warnings(changes).await {
             tell(format!("warning: {warning}"));
         }
-        let losing: Vec<&str> = changes
+        let losing: Vec<_> = changes
             .iter()
             .filter(|change| change.loses_data())
-            .map(|change| change.resource.id.as_str())
+            .map(|change| &change.id)
             .collect();
         if !losing.is_empty() && !self.args.allow_data_loss {
             return Err(
@@ -192,9 +195,9 @@ impl Up<'_> {
 
     async fn apply(&self, store: &Store, planned: &LivePlan) -> Result<Cluster> {
         let mut cluster = planned.cluster(&self.provider, store);
-        let progress = Progress::applying(&planned.plan.changes);
+        let progress = Progress::applying(&planned.plan.rollout);
         let limit = self.limit(&cluster);
-        let outcome = steps::apply(
+        let outcome = apply::apply(
             &mut cluster,
             planned,
             limit,
@@ -203,9 +206,8 @@ impl Up<'_> {
         )
         .await;
         let resumable = "what was made is kept; `scaleout up` takes up from here, and `scaleout down` removes it";
-        outcome.map(|()| cluster).map_err(|error| Error {
-            hint: error.hint.clone().or(Some(resumable.into())),
-            ..error
-        })
+        outcome
+            .map(|()| cluster)
+            .map_err(|error| error.or_hint(resumable))
     }
 }

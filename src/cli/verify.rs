@@ -8,6 +8,7 @@ use super::target::ClusterArgs;
 use crate::blueprint::Blueprint;
 use crate::cluster::Cluster;
 use crate::error::{Context, Error, Result};
+use crate::id::PartitionId;
 use crate::verify::{self, Check, Finding, Options, Skip, Status, Verdict};
 
 #[derive(clap::Args)]
@@ -102,10 +103,10 @@ fn outcome(verdict: &Verdict) -> String {
 }
 
 fn places<'a>(checks: impl IntoIterator<Item = &'a Check>) -> String {
-    let mut partitions: Vec<&str> = Vec::new();
-    for check in checks {
-        if !partitions.contains(&check.partition.as_str()) {
-            partitions.push(&check.partition);
+    let mut partitions = Vec::new();
+    for name in checks.into_iter().map(|check| check.partition.to_string()) {
+        if !partitions.contains(&name) {
+            partitions.push(name);
         }
     }
     if partitions.len() > 6 {
@@ -154,7 +155,7 @@ fn matrix(blueprint: &Blueprint, checks: &[Check]) -> Vec<Vec<String>> {
     let mut rows = vec![
         [String::new()]
             .into_iter()
-            .chain(blueprint.rps.iter().map(|rp| rp.name.clone()))
+            .chain(blueprint.rps.iter().map(|rp| rp.id.to_string()))
             .collect(),
     ];
     for tp in &blueprint.tps {
@@ -162,14 +163,14 @@ fn matrix(blueprint: &Blueprint, checks: &[Check]) -> Vec<Vec<String>> {
             |check: &&Check| check.id != "tenant-pod" && check.skip != Some(Skip::NotApplicable);
         let own: Vec<&Check> = checks
             .iter()
-            .filter(|check| check.partition == tp.name)
+            .filter(|check| check.partition == tp.id.into())
             .filter(counts)
             .collect();
-        let cell = |rp: &str| {
+        let cell = |rp: PartitionId| {
             let pair: Vec<&Check> = own
                 .iter()
                 .copied()
-                .filter(|check| check.resource_partition.as_deref() == Some(rp))
+                .filter(|check| check.resource_partition == Some(rp))
                 .collect();
             match (
                 pair.iter().find(|check| check.failed()),
@@ -182,9 +183,9 @@ fn matrix(blueprint: &Blueprint, checks: &[Check]) -> Vec<Vec<String>> {
             }
         };
         rows.push(
-            [tp.name.clone()]
+            [tp.id.to_string()]
                 .into_iter()
-                .chain(blueprint.rps.iter().map(|rp| cell(&rp.name)))
+                .chain(blueprint.rps.iter().map(|rp| cell(rp.id)))
                 .collect(),
         );
     }

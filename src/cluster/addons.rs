@@ -6,12 +6,13 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::blueprint::Blueprint;
+use crate::id::PartitionId;
 use crate::kube::{Object, Reference};
 use crate::profile::{Problem, read_bounded};
 
 /// Objects by partition, in the order of the profile and of each file.
 #[derive(Clone, Default)]
-pub struct Addons(BTreeMap<String, Vec<Value>>);
+pub struct Addons(BTreeMap<PartitionId, Vec<Value>>);
 
 impl Addons {
     pub fn read(blueprint: &Blueprint, folder: &Path) -> Result<Self, Vec<Problem>> {
@@ -22,12 +23,12 @@ impl Addons {
             let objects = read_file(&folder.join(&addon.file))
                 .map_err(&mut refuse)
                 .unwrap_or_default();
-            for partition in addon
-                .partitions
-                .clone()
-                .unwrap_or_else(|| blueprint.tps.iter().map(|tp| tp.name.clone()).collect())
-            {
-                let applied = addons.0.entry(partition.clone()).or_default();
+            let partitions = match &addon.partitions {
+                Some(names) => names.iter().filter_map(|name| name.parse().ok()).collect(),
+                None => blueprint.profile.tp_ids(),
+            };
+            for partition in partitions {
+                let applied = addons.0.entry(partition).or_default();
                 for object in &objects {
                     let reference = Reference::of(object);
                     if applied
@@ -49,8 +50,8 @@ impl Addons {
         }
     }
 
-    pub fn of(&self, partition: &str) -> &[Value] {
-        self.0.get(partition).map_or(&[], Vec::as_slice)
+    pub fn of(&self, partition: PartitionId) -> &[Value] {
+        self.0.get(&partition).map_or(&[], Vec::as_slice)
     }
 }
 
@@ -59,12 +60,8 @@ fn read_file(path: &Path) -> Result<Vec<Value>, String> {
     let file = std::fs::File::open(path).map_err(|error| {
         format!("cannot read {name}: {error}; paths start in the profile's folder")
     })?;
-    let text = read_bounded(file, &name).map_err(|error| {
-        format!(
-            "{error}; {}",
-            error.hint.as_deref().unwrap_or("name a YAML file")
-        )
-    })?;
+    let text = read_bounded(file, &name)
+        .map_err(|error| format!("{error}; {}", error.remedy().unwrap_or("name a YAML file")))?;
     // As kubectl reads them, where `defaultMode: 0644` is octal. A snippet could show a Secret.
     let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
     let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(&text, options)

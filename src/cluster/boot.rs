@@ -9,7 +9,10 @@ use super::{Cluster, Note};
 use crate::agent::report::Report;
 use crate::agent::request::Verb;
 use crate::blueprint::Group;
+use crate::engine::poll;
 use crate::error::{Error, Result};
+use crate::id::MachineId;
+use crate::kube::Object;
 use crate::programs::last_lines;
 use crate::provider::Machine;
 
@@ -20,94 +23,153 @@ const MAX_INSTALL_FAILURES: u32 = 20;
 /// A machine that has said nothing for this long makes people wonder.
 const LONG_SILENCE: Duration = Duration::from_secs(90);
 
-struct Boot<'a> {
+/// A unit that is about to exit looks healthy for a moment, and its Node stays Ready for forty seconds more.
+const SETTLING_TIME: Duration = Duration::from_secs(8);
+
+pub struct Boot<'a> {
     cluster: &'a Cluster,
     group: &'a Group,
-    fingerprint: &'a str,
+    fingerprint: String,
+    limit: Duration,
+    note: Note<'a>,
+    started: Instant,
+    /// None stands for the whole group.
+    batch: Option<&'a [MachineId]>,
     /// By machine and unit. Restarts from before this wait do not count.
     fewest_restarts: HashMap<(String, String), u32>,
+    last_status: String,
 }
 
-pub async fn wait(
-    cluster: &Cluster,
-    group: &Group,
-    fingerprint: &str,
-    limit: Duration,
-    note: Note<'_>,
-) -> Result<()> {
-    let started = Instant::now();
-    let mut boot = Boot {
-        cluster,
-        group,
-        fingerprint,
-        fewest_restarts: HashMap::new(),
-    };
-    let mut repair: Option<PendingRequest> = None;
-    let mut last_status = String::new();
-    cluster.fleet.refresh().await;
-    loop {
-        let view = cluster.fleet.view().await?;
-        boot.require_no_fatal_fault(&view).await?;
-        if let Some(repair) = &repair {
-            repair.keep_listed().await?;
-        } else if boot.needs_repair(&view) {
-            repair = Some(PendingRequest::send(cluster, group, Verb::Repair, None).await?);
+impl<'a> Boot<'a> {
+    pub fn new(
+        cluster: &'a Cluster,
+        group: &'a Group,
+        fingerprint: String,
+        limit: Duration,
+        note: Note<'a>,
+    ) -> Self {
+        Self {
+            cluster,
+            group,
+            fingerprint,
+            limit,
+            note,
+            started: Instant::now(),
+            batch: None,
+            fewest_restarts: HashMap::new(),
+            last_status: String::new(),
         }
-        let waiting = view
-            .machines_of(&group.name)
-            .find_map(|machine| Some((machine, view.obstacle(machine, fingerprint)?)));
-        let existing = view.machines_of(&group.name).count();
-        let is_late = started.elapsed() > limit;
-        let status = match waiting {
-            Some((machine, obstacle)) if is_late => {
-                return Err(boot
-                    .timeout(
-                        &view,
-                        machine,
-                        &format!("not up after {} s: {obstacle}", limit.as_secs()),
-                    )
-                    .await);
+    }
+
+    /// Asks for a repair if the machines need one.
+    pub async fn wait_for_group(mut self) -> Result<()> {
+        let cluster = self.cluster;
+        let mut repair: Option<PendingRequest> = None;
+        cluster.fleet.refresh().await;
+        loop {
+            let view = cluster.fleet.view().await?;
+            if self.is_up(&view).await? {
+                return Ok(());
             }
-            Some((machine, obstacle)) => {
-                // A health endpoint's words change from moment to moment.
-                let steady = obstacle
-                    .split(": ")
-                    .next()
-                    .unwrap_or_default()
-                    .replace("is not healthy", "is starting");
-                let is_silent =
-                    !view.reports.contains_key(&machine.name) && started.elapsed() > LONG_SILENCE;
-                match cluster.provider.silence_hint() {
-                    Some(hint) if is_silent => format!("{}: {steady}; {hint}", machine.name),
-                    _ => format!("{}: {steady}", machine.name),
-                }
+            if let Some(repair) = &repair {
+                repair.keep_listed().await?;
+            } else if self.needs_repair(&view) {
+                repair = Some(PendingRequest::send(cluster, self.group, Verb::Repair, None).await?);
             }
-            None if existing >= group.count as usize => return Ok(()),
-            None if is_late => {
-                let what = format!(
-                    "not up after {} s: {existing} of {} machines exist",
-                    limit.as_secs(),
-                    group.count
-                );
-                return Err(boot.failure(&group.name, &what, &[]));
+            self.pause().await;
+        }
+    }
+
+    /// Waits until these machines have stayed healthy for a while, and their Nodes are Ready.
+    pub async fn wait_for_batch(mut self, batch: &'a [MachineId]) -> Result<()> {
+        self.batch = Some(batch);
+        let cluster = self.cluster;
+        let settling = SETTLING_TIME + cluster.blueprint.capabilities.agent_interval;
+        let mut healthy_since = None;
+        loop {
+            let view = cluster.fleet.view().await?;
+            if !self.is_up(&view).await? {
+                healthy_since = None;
+            } else if healthy_since.get_or_insert_with(Instant::now).elapsed() > settling {
+                break;
             }
-            None => format!(
-                "{}: {existing} of {} machines exist",
-                group.name, group.count
-            ),
+            self.pause().await;
+        }
+        let Some(rp) = cluster.blueprint.rp_of_pool(self.group) else {
+            return Ok(());
         };
-        if status != last_status {
-            note(&status);
-            last_status = status;
+        let api = cluster.api_of(rp.home).await?;
+        for machine in batch {
+            let is_ready = || async {
+                let node = api.get(&format!("/api/v1/nodes/{machine}")).await?;
+                Ok(node.is_some_and(|node| node.is_ready()).then_some(()))
+            };
+            poll(
+                &format!("the Node {machine} to be Ready"),
+                self.limit,
+                is_ready,
+            )
+            .await?;
         }
+        Ok(())
+    }
+
+    async fn pause(&self) {
         tokio::time::sleep(
-            (started.elapsed() / 100).clamp(Duration::from_millis(300), Duration::from_secs(2)),
+            (self.started.elapsed() / 100)
+                .clamp(Duration::from_millis(300), Duration::from_secs(2)),
         )
         .await;
     }
-}
 
-impl Boot<'_> {
+    fn machines<'v>(&self, view: &'v View) -> Vec<&'v Machine> {
+        let is_awaited = |machine: &&Machine| {
+            machine.group == self.group.name
+                && self.batch.is_none_or(|batch| batch.contains(&machine.name))
+        };
+        view.machines.iter().filter(is_awaited).collect()
+    }
+
+    /// Says what it still waits for, and fails once waiting is of no use.
+    async fn is_up(&mut self, view: &View) -> Result<bool> {
+        let machines = self.machines(view);
+        self.require_no_fatal_fault(view, &machines).await?;
+        let waiting = machines
+            .iter()
+            .find_map(|machine| Some((machine, view.obstacle(machine, &self.fingerprint)?)));
+        let wanted = self.batch.map_or(self.group.count as usize, <[_]>::len);
+        let existing = format!("{} of {wanted} machines exist", machines.len());
+        let is_late = self.started.elapsed() > self.limit;
+        let late = format!("not up after {} s", self.limit.as_secs());
+        let status = match waiting {
+            Some((machine, obstacle)) if is_late => {
+                return Err(self
+                    .timeout(view, machine, &format!("{late}: {obstacle}"))
+                    .await);
+            }
+            Some((machine, obstacle)) => {
+                let is_silent = !view.reports.contains_key(&machine.name)
+                    && self.started.elapsed() > LONG_SILENCE;
+                match self.cluster.provider.silence_hint() {
+                    Some(hint) if is_silent => {
+                        format!("{}: {}; {hint}", machine.name, obstacle.steady_text())
+                    }
+                    _ => format!("{}: {}", machine.name, obstacle.steady_text()),
+                }
+            }
+            None if machines.len() >= wanted => return Ok(true),
+            None if is_late => {
+                return Err(self.failure(&self.group.name, &format!("{late}: {existing}"), &[]));
+            }
+            None => format!("{}: {existing}", self.group.name),
+        };
+        if status != self.last_status {
+            (self.note)(&status);
+            self.last_status = status;
+        }
+        Ok(false)
+    }
+
     fn needs_repair(&self, view: &View) -> bool {
         let mut reports = view
             .machines_of(&self.group.name)
@@ -119,10 +181,9 @@ impl Boot<'_> {
         })
     }
 
-    async fn require_no_fatal_fault(&mut self, view: &View) -> Result<()> {
-        for machine in view.machines_of(&self.group.name) {
-            // A cloud lists a machine before it runs. A local one was running when its own step ended.
-            if !machine.running && self.cluster.blueprint.profile.provider.is_local() {
+    async fn require_no_fatal_fault(&mut self, view: &View, machines: &[&Machine]) -> Result<()> {
+        for machine in machines {
+            if !machine.running && self.cluster.blueprint.capabilities.starts_at_once {
                 return Err(self.failure_with_console(machine, "has powered off").await);
             }
             if let Some(report) = view.reports.get(&machine.name) {
@@ -133,9 +194,9 @@ impl Boot<'_> {
     }
 
     fn check_report(&mut self, machine: &str, report: &Report) -> Result<()> {
-        if let Some((bundle, tries)) = &report.failed
-            && bundle == self.fingerprint
-            && *tries >= MAX_INSTALL_FAILURES
+        if let Some(failed) = &report.failed
+            && failed.bundle == self.fingerprint
+            && failed.tries >= MAX_INSTALL_FAILURES
         {
             return Err(self.failure(
                 machine,
@@ -165,7 +226,7 @@ impl Boot<'_> {
 
     async fn timeout(&self, view: &View, machine: &Machine, what: &str) -> Error {
         let log = view.reports.get(&machine.name).map(|report| {
-            let unit = report.units.iter().find(|unit| !unit.is_well());
+            let unit = report.units.iter().find(|unit| !unit.is_healthy());
             report.log(unit.map_or("install", |unit| &unit.name))
         });
         match log {
@@ -192,12 +253,11 @@ impl Boot<'_> {
     }
 
     fn failure(&self, machine: &str, what: &str, log: &[String]) -> Error {
-        let partition = &self.group.partition;
-        let place = if partition.is_empty() {
-            String::new()
-        } else {
-            format!("partition {partition}, ")
-        };
+        let place = self
+            .group
+            .partition
+            .map(|partition| format!("partition {partition}, "))
+            .unwrap_or_default();
         let lines: String = log.iter().map(|line| format!("\n    {line}")).collect();
         Error::failed(format!("{place}machine {machine}: {what}{lines}")).hint(format!(
             "the machines are kept. Read `scaleout logs {machine}`, fix the cause and run `scaleout up` again, or `scaleout down`"

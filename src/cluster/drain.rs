@@ -11,49 +11,60 @@ use serde_json::{Value, json};
 use super::Cluster;
 use crate::engine::poll;
 use crate::error::{Error, Result};
+use crate::id::{GroupId, MachineId};
 use crate::kube::{Api, Object};
 use crate::provider::Machine;
 
-pub async fn drain(cluster: &Cluster, pool: &str, names: &str, limit: Duration) -> Result<()> {
+pub async fn drain(
+    cluster: &Cluster,
+    pool: &GroupId,
+    leaving: &[MachineId],
+    limit: Duration,
+) -> Result<()> {
     let view = cluster.fleet.view().await?;
     let machines: Vec<Machine> = view
         .machines_of(pool)
-        .filter(|machine| names.split(' ').any(|name| name == machine.name))
+        .filter(|machine| leaving.contains(&machine.name))
         .cloned()
         .collect();
     // The pool, and its partitions, may be in the old profile only.
-    let previous = cluster
-        .state
-        .previous
-        .as_ref()
-        .map(|layout| layout.blueprint())
-        .transpose()?
-        .filter(|old| old.group(pool).is_some());
+    let blueprint = match cluster.previous_blueprint()? {
+        Some(previous) if previous.group(pool).is_some() => previous,
+        _ => cluster.blueprint.clone(),
+    };
     let old = Cluster {
-        blueprint: previous.unwrap_or_else(|| cluster.blueprint.clone()),
+        blueprint,
         ..cluster.clone()
     };
     let Some(rp) = old
         .blueprint
         .group(pool)
-        .and_then(|group| old.blueprint.rp(&group.partition))
+        .and_then(|group| old.blueprint.rp_of_pool(group))
     else {
         return cluster.provider.remove_machines(&machines).await;
     };
-    let home = old.api_of(&rp.home).await?;
-    let is_theirs = |node: &String| {
-        machines.iter().any(|machine| {
-            *node == machine.name
-                || node
-                    .rsplit_once("-h")
-                    .is_some_and(|(host, _)| host == machine.name)
-        })
+    let home = old.api_of(rp.home).await?;
+    // The pool's new bundle may or may not have reached them.
+    let hollow_counts = [
+        old.blueprint.hollow_nodes_of(pool),
+        cluster.blueprint.hollow_nodes_of(pool),
+    ];
+    let nodes_of = |machine: &Machine| {
+        hollow_counts
+            .map(|count| machine.name.nodes(count))
+            .concat()
+            .into_iter()
+            .map(|node| node.to_string())
     };
-    let nodes: BTreeSet<String> = home
+    let registered: BTreeSet<String> = home
         .list_as("/api/v1/nodes", |node| node.name().to_string())
         .await?
         .into_iter()
-        .filter(is_theirs)
+        .collect();
+    let nodes: BTreeSet<String> = machines
+        .iter()
+        .flat_map(nodes_of)
+        .filter(|node| registered.contains(node))
         .collect();
     let paths: Vec<String> = nodes
         .iter()
@@ -71,23 +82,19 @@ pub async fn drain(cluster: &Cluster, pool: &str, names: &str, limit: Duration) 
         .await?;
 
     // A kubelet that is off can confirm no eviction.
-    let awake: BTreeSet<String> = nodes
+    let awake: BTreeSet<String> = machines
         .iter()
-        .filter(|node| {
-            machines
-                .iter()
-                .any(|machine| machine.running && node.starts_with(&machine.name))
-        })
-        .cloned()
+        .filter(|machine| machine.running)
+        .flat_map(nodes_of)
         .collect();
     let serving = old.blueprint.tps.iter().filter(|tp| {
-        cluster.blueprint.tp(&tp.name).is_some()
-            && (old.blueprint.profile.is_arktos() || tp.name == rp.home)
+        cluster.blueprint.tp(tp.id).is_some()
+            && (old.blueprint.flavor.is_scale_out() || tp.id == rp.home)
     });
     try_join_all(serving.map(async |tp| {
-        evict(&old.api_of(&tp.name).await?, &awake, limit)
+        evict(&old.api_of(tp.id).await?, &awake, limit)
             .await
-            .map_err(|error| error.during(&tp.name))
+            .map_err(|error| error.during(tp.id))
     }))
     .await?;
 
@@ -100,7 +107,7 @@ pub async fn drain(cluster: &Cluster, pool: &str, names: &str, limit: Duration) 
         .await?;
     cluster
         .fleet
-        .forget(|name| machines.iter().any(|machine| machine.name == name))
+        .forget(|name| machines.iter().any(|machine| *machine.name == *name))
         .await
 }
 
@@ -125,7 +132,7 @@ async fn evict(api: &Api, nodes: &BTreeSet<String>, limit: Duration) -> Result<(
             if !pod.is_leaving() {
                 let identity =
                     json!({"name": pod.name(), "namespace": pod.text("/metadata/namespace")});
-                let eviction = json!({"apiVersion": if api.is_arktos { "policy/v1beta1" } else { "policy/v1" }, "kind": "Eviction", "metadata": identity});
+                let eviction = json!({"apiVersion": api.flavor.api.eviction_version(), "kind": "Eviction", "metadata": identity});
                 let reply = api
                     .send(
                         Method::POST,
@@ -145,7 +152,7 @@ async fn evict(api: &Api, nodes: &BTreeSet<String>, limit: Duration) -> Result<(
                 pod.name()
             ));
         }
-        holding.map_or(Ok(Some(())), |why| Err(Error::passing(why)))
+        holding.map_or(Ok(Some(())), |why| Err(Error::retryable(why)))
     };
     let hint = "the nodes are cordoned and kept. Relax the pod's disruption budget or delete it, then run `scaleout up` again";
     poll("pods to leave the nodes", limit, attempt)

@@ -9,9 +9,10 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectMeta;
 use tokio::sync::Mutex;
 
-use crate::agent::report::Report;
+use crate::agent::report::{Obstacle, Report};
 use crate::engine::retry;
 use crate::error::{Error, Result};
+use crate::id::{GroupId, MachineId};
 use crate::provider::{Machine, Provider};
 use crate::state::Store;
 
@@ -42,7 +43,7 @@ impl Reports {
         &mut self,
         store: &Store,
         mut listed: Vec<ObjectMeta>,
-    ) -> Result<BTreeMap<String, Report>> {
+    ) -> Result<BTreeMap<MachineId, Report>> {
         let name_of = |meta: &ObjectMeta| meta.location.filename().unwrap_or_default().to_string();
         listed.retain(|meta| meta.size <= MAX_REPORT_BYTES && !name_of(meta).contains('.'));
         let is_changed = |meta: &&ObjectMeta| {
@@ -72,7 +73,7 @@ impl Reports {
         Ok(listed
             .iter()
             .map(name_of)
-            .filter_map(|name| Some((name.clone(), self.0.get(&name)?.1.clone())))
+            .filter_map(|name| Some((MachineId::new(&name), self.0.get(&name)?.1.clone())))
             .collect())
     }
 }
@@ -80,39 +81,43 @@ impl Reports {
 #[derive(Default)]
 pub struct View {
     pub machines: Vec<Machine>,
-    /// By machine name.
-    pub reports: BTreeMap<String, Report>,
-    /// By the store's clock. A report's age is measured at this moment, however long the rest of a look takes.
+    pub reports: BTreeMap<MachineId, Report>,
+    /// By the store's clock. A report's age is measured at this moment, however long the rest of a snapshot takes.
     pub listed_at: DateTime<Utc>,
 }
 
 impl View {
-    pub fn machines_of<'a>(&'a self, group: &'a str) -> impl Iterator<Item = &'a Machine> {
+    pub fn machines_of<'a>(&'a self, group: &'a GroupId) -> impl Iterator<Item = &'a Machine> {
         self.machines
             .iter()
-            .filter(move |machine| machine.group == group)
+            .filter(move |machine| machine.group == *group)
     }
 
-    /// What keeps a machine from running this bundle; None when nothing does.
-    pub fn obstacle(&self, machine: &Machine, fingerprint: &str) -> Option<String> {
+    /// The report of a machine that runs and has not fallen silent.
+    pub fn current_report(&self, machine: &Machine) -> Result<&Report, Obstacle> {
         match self.reports.get(&machine.name) {
-            _ if !machine.running => Some("is not running".into()),
-            None => Some("has not reported yet".into()),
-            Some(report) if report.is_stale(self.listed_at) => Some(format!(
-                "has been silent since {}",
-                report.stored_at.format("%H:%M:%S UTC")
-            )),
-            Some(report) => report.obstacle(fingerprint),
+            _ if !machine.running => Err(Obstacle::Off),
+            None => Err(Obstacle::NoReport),
+            Some(report) if report.is_stale(self.listed_at) => {
+                Err(Obstacle::SilentSince(report.stored_at))
+            }
+            Some(report) => Ok(report),
         }
+    }
+
+    /// None when the machine runs this bundle as planned.
+    pub fn obstacle(&self, machine: &Machine, fingerprint: &str) -> Option<Obstacle> {
+        self.current_report(machine)
+            .map_or_else(Some, |report| report.obstacle(fingerprint))
     }
 }
 
 impl Fleet {
-    pub fn new(provider: Arc<dyn Provider>, store: Store, is_local: bool) -> Self {
+    pub fn new(provider: Arc<dyn Provider>, store: Store, max_age: Duration) -> Self {
         Self {
             provider,
             store,
-            max_age: Duration::from_millis(if is_local { 300 } else { 2000 }),
+            max_age,
             cache: Mutex::default(),
         }
     }

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::{Cluster, tenants};
+use super::{Cluster, Endpoint, tenants};
 use crate::digest::fingerprint;
 use crate::distribution::PARTITION_PREFIX;
 use crate::error::{Context, Error, Result};
 use crate::home;
+use crate::pki::KeyedCertificate;
 use crate::profile::suggest;
 
 pub const PROXY: &str = "proxy";
@@ -35,7 +36,9 @@ fn encode(text: &str) -> String {
 /// For a partition or the proxy. A stock resource partition leads to the control plane that owns it.
 pub fn partition(cluster: &Cluster, name: &str) -> Result<PathBuf> {
     let blueprint = &cluster.blueprint;
-    if let Some(router) = cluster.router().filter(|_| name == PROXY) {
+    if let Some(router) = cluster.router()
+        && name == PROXY
+    {
         return write(
             cluster,
             PROXY,
@@ -44,25 +47,31 @@ pub fn partition(cluster: &Cluster, name: &str) -> Result<PathBuf> {
             &json!({"token": cluster.state.secrets.admin_token}),
         );
     }
-    let plane = blueprint
-        .plane(blueprint.rp(name).map_or(name, |rp| &rp.home))
+    let holder = name
+        .parse()
+        .ok()
+        .map(|id| blueprint.rp(id).map_or(id, |rp| rp.home));
+    let control_plane = holder
+        .and_then(|id| blueprint.control_plane(id))
         .ok_or_else(|| {
-            let known: Vec<&str> = blueprint
-                .planes
+            let control_planes = blueprint
+                .control_planes
                 .iter()
-                .map(|plane| plane.name.as_str())
-                .chain(cluster.router().map(|_| PROXY))
+                .map(|control_plane| control_plane.id.to_string());
+            let known: Vec<String> = control_planes
+                .chain(cluster.router().map(|_| PROXY.into()))
                 .collect();
+            let known: Vec<&str> = known.iter().map(String::as_str).collect();
             Error::invalid(format!("{} has no partition {name:?}", blueprint.name()))
                 .hint(suggest(name, &known))
         })?;
-    let (certificate, key) = cluster.admin(plane)?;
+    let KeyedCertificate { certificate, key } = cluster.admin(control_plane)?;
     let user =
         json!({"client-certificate-data": encode(&certificate), "client-key-data": encode(&key)});
     write(
         cluster,
-        &plane.name,
-        &url(cluster, cluster.front_of(plane))?,
+        &control_plane.id.to_string(),
+        &url(cluster, cluster.front_of(control_plane))?,
         "system",
         &user,
     )
@@ -75,23 +84,30 @@ pub async fn tenant(cluster: &Cluster, name: &str) -> Result<PathBuf> {
         .tenants
         .iter()
         .any(|tenant| tenant.name == name);
-    let plane = blueprint
-        .tenants
-        .owner(name)
-        .and_then(|owner| blueprint.plane(owner))
-        .filter(|_| is_declared);
-    let plane = plane.ok_or_else(|| {
+    let control_plane = if is_declared {
+        blueprint
+            .tenants
+            .owner(name)
+            .and_then(|owner| blueprint.control_plane(owner))
+    } else {
+        None
+    };
+    let control_plane = control_plane.ok_or_else(|| {
         Error::invalid(format!("the profile declares no tenant {name:?}"))
             .hint("add it under `tenants` and run `scaleout up`")
     })?;
-    let token = tenants::token(&cluster.api(plane).await?, name).await?;
+    let token = tenants::token(&cluster.api(control_plane).await?, name).await?;
     let token = token.ok_or_else(|| {
         Error::failed(format!("tenant {name} has no administrator yet")).hint("run `scaleout up`")
     })?;
     // Discovery requests name no tenant, and the token is good on its own partition only.
     let server = match cluster.router() {
-        Some(router) => format!("{}{PARTITION_PREFIX}{}", url(cluster, router)?, plane.name),
-        None => url(cluster, cluster.front_of(plane))?,
+        Some(router) => format!(
+            "{}{PARTITION_PREFIX}{}",
+            url(cluster, router)?,
+            control_plane.id
+        ),
+        None => url(cluster, cluster.front_of(control_plane))?,
     };
     write(
         cluster,
@@ -102,9 +118,9 @@ pub async fn tenant(cluster: &Cluster, name: &str) -> Result<PathBuf> {
     )
 }
 
-fn url(cluster: &Cluster, (machine, port): (&str, u16)) -> Result<String> {
-    let address = cluster.address_of(machine).ok_or_else(|| {
-        Error::failed(format!("{machine} has no address yet")).hint("run `scaleout up`")
+fn url(cluster: &Cluster, Endpoint { group, port }: Endpoint) -> Result<String> {
+    let address = cluster.address_of(group).ok_or_else(|| {
+        Error::failed(format!("{group} has no address yet")).hint("run `scaleout up`")
     })?;
     Ok(format!("https://{address}:{port}"))
 }
@@ -132,7 +148,7 @@ fn write(
     }
     let context_name = format!("{name}-{label}");
     let mut context = json!({"cluster": context_name, "user": context_name});
-    if cluster.blueprint.profile.is_arktos() {
+    if cluster.blueprint.flavor.has_tenants {
         context["tenant"] = tenant.into();
     }
     let config = json!({

@@ -1,24 +1,26 @@
 //! Whole-cluster work: planning against what is live, applying, and tearing down.
 
 mod addons;
+pub mod apply;
 mod boot;
+pub mod desired;
 mod drain;
 pub mod fleet;
 pub mod gathered;
-pub mod graph;
+
 pub mod kubeconfigs;
 mod observe;
+mod observed;
 mod orphans;
 pub mod plan;
 mod publish;
 pub mod requests;
-mod rollout;
-pub mod steps;
+pub mod rollout;
+
 pub mod teardown;
 mod tenant_dns;
 mod tenants;
 
-use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
@@ -29,9 +31,10 @@ use crate::blueprint::{API_PORT, Blueprint, ControlPlane, PROXY_PORT};
 use crate::distribution::{Identity, PublicAddresses};
 use crate::engine::retry;
 use crate::error::{Error, Result};
+use crate::id::{GroupId, PartitionId};
 use crate::kube::{Api, Credential};
-use crate::pki::{Authority, Item};
-use crate::provider::{Machine, Provider};
+use crate::pki::{Authority, Item, KeyedCertificate};
+use crate::provider::{Machine, Provider, platform};
 use crate::state::{State, Store};
 use fleet::Fleet;
 
@@ -46,6 +49,22 @@ pub struct Cluster {
     pub state: State,
     pub blueprint: Blueprint,
     pub fleet: Arc<Fleet>,
+}
+
+/// A port of a master or the proxy.
+#[derive(Clone, Copy)]
+pub struct Endpoint<'a> {
+    pub group: &'a GroupId,
+    pub port: u16,
+}
+
+impl<'a> Endpoint<'a> {
+    pub fn api_server(master: &'a GroupId) -> Self {
+        Self {
+            group: master,
+            port: API_PORT,
+        }
+    }
 }
 
 pub fn not_found(provider: &dyn Provider, name: &str) -> Error {
@@ -66,7 +85,7 @@ impl Cluster {
         let fleet = Arc::new(Fleet::new(
             provider.clone(),
             store.clone(),
-            blueprint.profile.provider.is_local(),
+            blueprint.capabilities.listing_interval,
         ));
         Self {
             provider,
@@ -87,10 +106,15 @@ impl Cluster {
                 .hint("finish the cluster with `scaleout up`, or remove it with `scaleout down`")
         };
         let state = State::load(&store).await?.ok_or_else(lost)?;
-        let blueprint = state.layout.blueprint()?;
+        let blueprint = plan::restore(&state.layout)?;
         // For the public addresses.
         retry(|| provider.observe()).await?;
         Ok(Self::new(provider, store, state, blueprint))
+    }
+
+    /// What an unfinished change started from.
+    fn previous_blueprint(&self) -> Result<Option<Blueprint>> {
+        self.state.previous.as_ref().map(plan::restore).transpose()
     }
 
     pub fn authority(&self) -> Result<String> {
@@ -99,10 +123,10 @@ impl Cluster {
             .pem(&Item::AuthorityCertificate(Authority::Servers))
     }
 
-    pub fn admin(&self, plane: &ControlPlane) -> Result<(String, String)> {
+    pub fn admin(&self, control_plane: &ControlPlane) -> Result<KeyedCertificate> {
         self.state.mint().client(
-            &Authority::Clients(plane.name.clone()),
-            &Identity::Admin.subject(self.blueprint.profile.is_arktos()),
+            &Authority::Clients(control_plane.id),
+            &Identity::Admin.subject(&self.blueprint.flavor),
         )
     }
 
@@ -111,89 +135,94 @@ impl Cluster {
             servers,
             &self.authority()?,
             credential,
-            self.blueprint.profile.is_arktos(),
+            self.blueprint.flavor,
         )
     }
 
-    pub fn admin_client(&self, plane: &ControlPlane, servers: Vec<String>) -> Result<Api> {
-        let (certificate, key) = self.admin(plane)?;
+    pub fn admin_client(&self, control_plane: &ControlPlane, servers: Vec<String>) -> Result<Api> {
+        let KeyedCertificate { certificate, key } = self.admin(control_plane)?;
         self.client(servers, Credential::Pem(certificate + &key))
     }
 
     /// Where this computer reaches a master or the proxy.
-    pub fn address_of(&self, machine: &str) -> Option<Ipv4Addr> {
-        if self.blueprint.profile.provider.has_public_masters() {
-            self.provider.public_address(machine)
+    pub fn address_of(&self, group: &GroupId) -> Option<Ipv4Addr> {
+        if self.blueprint.capabilities.has_public_masters() {
+            self.provider.public_address(group)
         } else {
-            self.blueprint.group(machine)?.address
+            self.blueprint.group(group)?.address
         }
     }
 
     /// None while the machine is off: its address may then lead anywhere.
-    pub fn url_of(&self, machine: &str, port: u16, machines: &[Machine]) -> Option<String> {
+    pub fn url_of(&self, endpoint: Endpoint, machines: &[Machine]) -> Option<String> {
         let found = machines
             .iter()
-            .find(|found| found.name == machine && found.running)?;
+            .find(|found| found.group == *endpoint.group && found.running)?;
         // While masters become public, an address is reserved before its machine has it.
-        let was_private = self
-            .state
-            .previous
-            .as_ref()
-            .is_some_and(|old| !old.profile.provider.has_public_masters());
+        let was_private = self.state.previous.as_ref().is_some_and(|old| {
+            !platform(&old.profile.provider)
+                .capabilities()
+                .has_public_masters()
+        });
         let address = if was_private && found.public_address.is_none() {
             found.address
         } else {
-            self.address_of(machine).or(found.public_address)
+            self.address_of(endpoint.group).or(found.public_address)
         };
-        Some(format!("https://{}:{port}", address?))
+        Some(format!("https://{}:{}", address?, endpoint.port))
     }
 
     /// Speaks to the replicas themselves, so that scaleout does not depend on the proxy.
-    pub async fn api(&self, plane: &ControlPlane) -> Result<Api> {
+    pub async fn api(&self, control_plane: &ControlPlane) -> Result<Api> {
         let view = self.fleet.view().await?;
-        self.admin_client(
-            plane,
-            plane
-                .replicas
-                .iter()
-                .filter_map(|(name, _)| self.url_of(name, API_PORT, &view.machines))
-                .collect(),
-        )
+        let servers = control_plane
+            .masters()
+            .filter_map(|master| self.url_of(Endpoint::api_server(master), &view.machines));
+        self.admin_client(control_plane, servers.collect())
     }
 
-    pub async fn api_of(&self, partition: &str) -> Result<Api> {
-        self.api(
-            self.blueprint
-                .plane(partition)
-                .ok_or_else(|| Error::failed(format!("{partition} has no control plane")))?,
-        )
-        .await
+    fn control_plane(&self, partition: PartitionId) -> Result<&ControlPlane> {
+        self.blueprint
+            .control_plane(partition)
+            .ok_or_else(|| Error::failed(format!("{partition} has no control plane")))
     }
 
-    /// The machine and port that outlive any one replica.
-    pub fn front_of<'a>(&'a self, plane: &'a ControlPlane) -> (&'a str, u16) {
-        match self.blueprint.proxy().filter(|_| plane.is_replicated()) {
-            Some(proxy) => (&proxy.name, plane.balancer_port),
-            None => (plane.first_master(), API_PORT),
+    pub async fn api_of(&self, partition: PartitionId) -> Result<Api> {
+        self.api(self.control_plane(partition)?).await
+    }
+
+    /// The way in that outlives any one replica.
+    pub fn front_of<'a>(&'a self, control_plane: &'a ControlPlane) -> Endpoint<'a> {
+        match self.blueprint.proxy() {
+            Some(proxy) if control_plane.is_replicated() => Endpoint {
+                group: &proxy.name,
+                port: control_plane.balancer_port,
+            },
+            _ => Endpoint::api_server(&control_plane.first_master().group),
         }
     }
 
-    /// The machine and port that route by tenant.
-    pub fn router(&self) -> Option<(&str, u16)> {
-        self.blueprint
-            .proxy()
-            .filter(|_| self.blueprint.profile.routes_tenants())
-            .map(|proxy| (proxy.name.as_str(), PROXY_PORT))
+    /// The way in that routes by tenant.
+    pub fn router(&self) -> Option<Endpoint<'_>> {
+        match self.blueprint.proxy() {
+            Some(proxy) if self.blueprint.profile.routes_tenants() => Some(Endpoint {
+                group: &proxy.name,
+                port: PROXY_PORT,
+            }),
+            _ => None,
+        }
     }
 }
 
 pub fn public_addresses(provider: &dyn Provider, blueprint: &Blueprint) -> PublicAddresses {
-    let is_public = blueprint.profile.provider.has_public_masters();
+    if !blueprint.capabilities.has_public_masters() {
+        return PublicAddresses::new();
+    }
     let fixed = blueprint
         .groups
         .iter()
-        .filter(|group| is_public && group.address.is_some());
+        .filter(|group| group.address.is_some());
     fixed
         .filter_map(|group| Some((group.name.clone(), provider.public_address(&group.name)?)))
-        .collect::<BTreeMap<String, Ipv4Addr>>()
+        .collect()
 }

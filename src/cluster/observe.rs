@@ -1,153 +1,170 @@
-//! Finds the live side of scaleout's own steps, in the store and on the partitions.
+//! Reads what a plan needs from the store, the machines' reports and the API servers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::{join_all, try_join_all};
-use object_store::ObjectMeta;
-use serde_json::json;
 
-use super::graph::{
-    self, ADDONS, ARTIFACT, BOOT, BUNDLE, DIGEST_FIELD, MANIFESTS, NETWORKS, READY, STATE_FIELD,
-    TENANT, UNIT_FIELD,
+use super::desired::Desired;
+use super::fleet::View;
+use super::observed::{
+    AgentHealth, Health, MachineHealth, PartitionContents, PartitionHealth, StoredBundle,
 };
-use super::{Cluster, tenant_dns, tenants};
+use super::{Cluster, orphans, tenant_dns, tenants};
 use crate::agent::manifest::unit_fingerprints;
 use crate::blueprint::ControlPlane;
-use crate::engine::{Live, Resource};
 use crate::error::Result;
+use crate::id::{GroupId, PartitionId};
 use crate::kube::ObjectSet;
+use crate::provider::Machine;
 use crate::state::Store;
 
-/// Artifacts and bundles. The listing tells all, but for a bundle that differs, whose manifest says how.
-pub async fn stored(
+/// `keys` lists the store's `roles`. It tells all, but for a bundle that differs, whose manifest says how.
+pub async fn bundles(
     store: &Store,
-    listed: &[ObjectMeta],
-    wanted: &[Resource],
-) -> Result<Vec<Live>> {
-    let live = |kind: &str, name: &str| Live::new(kind, name, Some(store.cluster_id.clone()));
-    let mut found = Vec::new();
-    let mut folders: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for key in listed.iter().map(|meta| meta.location.as_ref()) {
-        match key.rsplit_once('/') {
-            Some(("shared", _)) => found.push(Live {
-                handle: json!(key),
-                ..live(ARTIFACT, graph::artifact_name(key))
-            }),
-            Some((folder, file)) if folder.starts_with("roles/") => {
-                folders.entry(folder).or_default().push(file)
-            }
-            _ => {}
-        }
+    keys: &[String],
+    desired: &Desired,
+) -> Result<BTreeMap<GroupId, StoredBundle>> {
+    let mut folders: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for (folder, file) in keys.iter().filter_map(|key| key.rsplit_once('/')) {
+        folders.entry(folder).or_default().insert(file);
     }
-    let digests: BTreeMap<&str, &str> = wanted
+    let digests: BTreeMap<&str, &String> = desired
+        .bundles
         .iter()
-        .filter(|resource| resource.kind == BUNDLE)
-        .map(|bundle| (bundle.name.as_str(), bundle.value(DIGEST_FIELD)))
+        .map(|bundle| (&*bundle.folder, &bundle.digest))
         .collect();
-    let bundles = folders.into_iter().map(async |(folder, files)| {
-        let group = folder.rsplit('/').next().unwrap_or_default();
+    let read = async |(folder, files): (&str, BTreeSet<&str>)| -> Result<_> {
         // The old archive goes last, so a lone one beside a manifest is the one in force.
         let digest = match files
             .iter()
             .filter_map(|file| file.strip_suffix(".tar.gz"))
             .collect::<Vec<_>>()[..]
         {
-            [only] if files.contains(&"manifest") => only,
-            _ => "unfinished",
+            [only] if files.contains("manifest") => Some(only.to_string()),
+            _ => None,
         };
-        let mut bundle = Live {
-            handle: json!(folder),
-            ..live(BUNDLE, group)
-        }
-        .field(DIGEST_FIELD, digest);
-        if digests.get(group).is_some_and(|wanted| *wanted != digest) {
+        let mut bundle = StoredBundle {
+            folder: folder.into(),
+            digest,
+            units: BTreeMap::new(),
+        };
+        if digests
+            .get(folder)
+            .is_some_and(|wanted| Some(*wanted) != bundle.digest.as_ref())
+        {
             let manifest = store
                 .get(&format!("{folder}/manifest"))
                 .await?
                 .unwrap_or_default();
-            for (unit, fingerprint) in unit_fingerprints(&String::from_utf8_lossy(&manifest)) {
-                bundle = bundle.field(&format!("{UNIT_FIELD}{unit}"), fingerprint);
+            bundle.units = unit_fingerprints(&String::from_utf8_lossy(&manifest));
+        }
+        Ok((
+            GroupId::new(folder.rsplit('/').next().unwrap_or_default()),
+            bundle,
+        ))
+    };
+    Ok(try_join_all(folders.into_iter().map(read))
+        .await?
+        .into_iter()
+        .collect())
+}
+
+/// `cluster` has the new blueprint.
+pub async fn health(
+    cluster: &Cluster,
+    bundles: &BTreeMap<GroupId, StoredBundle>,
+) -> Result<Health> {
+    let view = cluster.fleet.view().await?;
+    let previous = cluster.previous_blueprint()?;
+    let groups = previous
+        .iter()
+        .flat_map(|previous| &previous.groups)
+        .chain(&cluster.blueprint.groups);
+    let partitions: BTreeMap<&GroupId, PartitionId> = groups
+        .filter_map(|group| Some((&group.name, group.partition?)))
+        .collect();
+    let describe = |machine: &Machine| {
+        machine_health(
+            &view,
+            machine,
+            partitions.get(&machine.group).copied(),
+            bundles.get(&machine.group),
+        )
+    };
+    let exists = |control_plane: &&ControlPlane| {
+        control_plane
+            .masters()
+            .any(|master| view.machines_of(master).next().is_some())
+    };
+    let read = async |control_plane: &ControlPlane| {
+        (
+            control_plane.id,
+            contents(cluster, control_plane)
+                .await
+                .map_or(PartitionHealth::Unreachable, PartitionHealth::Serving),
+        )
+    };
+    Ok(Health {
+        machines: view.machines.iter().map(describe).collect(),
+        partitions: join_all(
+            cluster
+                .blueprint
+                .control_planes
+                .iter()
+                .filter(exists)
+                .map(read),
+        )
+        .await
+        .into_iter()
+        .collect(),
+    })
+}
+
+fn machine_health(
+    view: &View,
+    machine: &Machine,
+    partition: Option<PartitionId>,
+    stored: Option<&StoredBundle>,
+) -> MachineHealth {
+    let digest = stored
+        .and_then(|bundle| bundle.digest.as_deref())
+        .unwrap_or_default();
+    MachineHealth {
+        id: machine.name.clone(),
+        group: machine.group.clone(),
+        is_node: machine.is_node,
+        partition,
+        obstacle: view
+            .obstacle(machine, digest)
+            .map(|obstacle| obstacle.to_string()),
+        agent: view.current_report(machine).ok().map(|report| AgentHealth {
+            applied: report.applied.clone(),
+            follows_pins: report.protocol > 0,
+            is_etcd_up: report.is_unit_healthy("etcd"),
+            is_api_up: report.is_unit_healthy("kube-apiserver"),
+        }),
+    }
+}
+
+async fn contents(cluster: &Cluster, control_plane: &ControlPlane) -> Result<PartitionContents> {
+    let (api, blueprint) = (cluster.api(control_plane).await?, &cluster.blueprint);
+    let mut contents = PartitionContents {
+        manifests: ObjectSet::Manifests.live_digest(&api).await?,
+        addons: ObjectSet::Addons.live_digest(&api).await?,
+        ..PartitionContents::default()
+    };
+    if blueprint.rps.iter().any(|rp| rp.home == control_plane.id) {
+        contents.orphans = orphans::find(cluster, &api).await?;
+    }
+    if blueprint.has_networks(control_plane.id) {
+        let exposed = tenant_dns::exposed(&api, blueprint, control_plane.id).await?;
+        let fault = tenants::network_faults(&api).await?.into_values().next();
+        contents.network_fault = fault.or_else(|| exposed.first().map(tenant_dns::Exposed::fault));
+        for tenant in blueprint.tenants_on(control_plane.id) {
+            if tenants::token(&api, tenant).await?.is_some() {
+                contents.tenants.insert(tenant.into());
             }
         }
-        Ok::<_, crate::error::Error>(bundle)
-    });
-    found.extend(try_join_all(bundles).await?);
-    Ok(found)
-}
-
-/// Boots, and what is on the partitions. `cluster` has the new blueprint.
-pub async fn running(cluster: &Cluster, stored: &[Live]) -> Result<Vec<Live>> {
-    let view = cluster.fleet.view().await?;
-    let mut found = Vec::new();
-    for bundle in stored
-        .iter()
-        .filter(|live| live.kind == BUNDLE && cluster.blueprint.group(&live.name).is_some())
-    {
-        let obstacle = view.machines_of(&bundle.name).find_map(|machine| {
-            Some(format!(
-                "{}: {}",
-                machine.name,
-                view.obstacle(machine, bundle.value(DIGEST_FIELD))?
-            ))
-        });
-        found.push(
-            Live::new(BOOT, &bundle.name, bundle.owner.clone())
-                .field(STATE_FIELD, obstacle.as_deref().unwrap_or(READY)),
-        );
     }
-    let existing = cluster.blueprint.planes.iter().filter(|plane| {
-        plane
-            .replicas
-            .iter()
-            .any(|(name, _)| view.machines_of(name).next().is_some())
-    });
-    let unreachable = |plane: &ControlPlane| {
-        vec![
-            Live::new(MANIFESTS, &plane.name, Some(cluster.state.id.clone()))
-                .field(DIGEST_FIELD, "unreachable"),
-        ]
-    };
-    let on_planes = join_all(existing.map(async |plane| {
-        on_partition(cluster, plane)
-            .await
-            .unwrap_or_else(|_| unreachable(plane))
-    }));
-    found.extend(on_planes.await.into_iter().flatten());
-    Ok(found)
-}
-
-async fn on_partition(cluster: &Cluster, plane: &ControlPlane) -> Result<Vec<Live>> {
-    let (api, blueprint) = (cluster.api(plane).await?, &cluster.blueprint);
-    let live = |kind: &str, name: &str| Live::new(kind, name, Some(cluster.state.id.clone()));
-    let mut found = Vec::new();
-    for (kind, set) in [
-        (MANIFESTS, ObjectSet::Manifests),
-        (ADDONS, ObjectSet::Addons),
-    ] {
-        found.extend(
-            set.live_digest(&api)
-                .await?
-                .map(|digest| live(kind, &plane.name).field(DIGEST_FIELD, digest)),
-        );
-    }
-    if api.is_arktos && blueprint.tp(&plane.name).is_some() {
-        let exposed = tenant_dns::exposed(&api, blueprint, &plane.name).await?;
-        let fault = tenants::network_faults(&api)
-            .await?
-            .into_iter()
-            .next()
-            .map(|(_, fault)| fault);
-        let fault = fault.or_else(|| exposed.first().map(tenant_dns::Exposed::fault));
-        found.push(
-            live(NETWORKS, &plane.name).field(STATE_FIELD, fault.as_deref().unwrap_or(READY)),
-        );
-        for tenant in blueprint.tenants_on(&plane.name) {
-            found.extend(
-                tenants::token(&api, tenant)
-                    .await?
-                    .map(|_| live(TENANT, tenant).field(STATE_FIELD, READY)),
-            );
-        }
-    }
-    Ok(found)
+    Ok(contents)
 }

@@ -2,40 +2,17 @@
 
 use std::collections::HashSet;
 
-use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
 use super::Cluster;
-use super::graph::ORPHANS;
-use crate::blueprint::ControlPlane;
 use crate::distribution::POOL_LABEL;
-use crate::engine::{OnChange, Resource};
 use crate::error::Result;
+use crate::id::PartitionId;
 use crate::kube::{Api, Object};
 
-/// A step for each control plane that has any. One that does not answer has its own step already.
-pub async fn steps(cluster: &Cluster) -> Vec<Resource> {
-    let holding = cluster
-        .blueprint
-        .planes
-        .iter()
-        .filter(|plane| cluster.blueprint.rps.iter().any(|rp| rp.home == plane.name));
-    let step = async |plane: &ControlPlane| {
-        let orphans = find(cluster, &cluster.api(plane).await.ok()?).await.ok()?;
-        let step =
-            Resource::new(ORPHANS, &plane.name).field("nodes", orphans.join(" "), OnChange::Update);
-        (!orphans.is_empty()).then_some(step)
-    };
-    join_all(holding.map(step))
-        .await
-        .into_iter()
-        .flatten()
-        .collect()
-}
-
 /// Looks again, since a machine of the same name may have been made since the plan.
-pub async fn remove(cluster: &Cluster, partition: &str) -> Result<()> {
+pub async fn remove(cluster: &Cluster, partition: PartitionId) -> Result<()> {
     cluster.fleet.refresh().await;
     let api = &cluster.api_of(partition).await?;
     let delete = |name: String| async move { api.delete(&format!("/api/v1/nodes/{name}")).await };
@@ -46,7 +23,7 @@ pub async fn remove(cluster: &Cluster, partition: &str) -> Result<()> {
         .await
 }
 
-async fn find(cluster: &Cluster, api: &Api) -> Result<Vec<String>> {
+pub async fn find(cluster: &Cluster, api: &Api) -> Result<Vec<String>> {
     // A cloud's listing can lag behind a new machine, so a Node that still reports is never taken for one.
     let silent = |node: Value| {
         let is_silent = node
@@ -58,23 +35,31 @@ async fn find(cluster: &Cluster, api: &Api) -> Result<Vec<String>> {
     let silent = api
         .list_as(&format!("/api/v1/nodes?labelSelector={POOL_LABEL}"), silent)
         .await?;
-    let view = cluster.fleet.view().await?;
-    let mut machines: HashSet<String> = view
-        .machines
-        .iter()
-        .map(|machine| machine.name.clone())
-        .collect();
-    // These are made again under the same name.
-    machines.extend(cluster.blueprint.allocations.slots.keys().cloned());
-    let has_machine = |node: &String| {
-        machines.contains(node)
-            || node
-                .rsplit_once("-h")
-                .is_some_and(|(host, _)| machines.contains(host))
-    };
-    Ok(silent
-        .into_iter()
-        .flatten()
-        .filter(|node| !has_machine(node))
-        .collect())
+    let mut silent: Vec<String> = silent.into_iter().flatten().collect();
+    if silent.is_empty() {
+        return Ok(silent);
+    }
+    let (view, blueprint) = (cluster.fleet.view().await?, &cluster.blueprint);
+    let mut hosted = Vec::new();
+    for machine in &view.machines {
+        hosted.extend(
+            machine
+                .name
+                .nodes(blueprint.hollow_nodes_of(&machine.group)),
+        );
+    }
+    if blueprint.capabilities.plans_nodes {
+        // These are made again under the same name.
+        for group in &blueprint.groups {
+            hosted.extend(
+                group
+                    .fixed_names()
+                    .iter()
+                    .flat_map(|machine| machine.nodes(group.hollow_nodes())),
+            );
+        }
+    }
+    let hosted: HashSet<String> = hosted.iter().map(ToString::to_string).collect();
+    silent.retain(|node| !hosted.contains(node));
+    Ok(silent)
 }

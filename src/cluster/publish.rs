@@ -1,51 +1,182 @@
-//! Writes a group's bundle to the store.
+//! Gives machines their bundle through the store: a whole group, or some of its machines first.
+
+use std::collections::HashMap;
+
+use tokio::sync::{Mutex, Semaphore};
 
 use super::plan::LivePlan;
 use super::{Cluster, public_addresses};
+use crate::agent::manifest::{Pinned, bundle_of};
 use crate::blueprint::Group;
-use crate::bundle::{self, Bundle};
-use crate::error::Result;
+use crate::bundle::{self, Bundle, Packed};
+use crate::error::{Context, Result};
+use crate::id::{GroupId, MachineId};
 
-/// Made again here, because a new cluster's public addresses are known only now. Returns its fingerprint.
-pub async fn publish(
-    cluster: &Cluster,
-    group: &Group,
-    planned: &LivePlan,
-    has_older: bool,
-) -> Result<String> {
-    let (state, store, folder) = (&cluster.state, &cluster.store, bundle::folder(group));
-    let public = public_addresses(&*cluster.provider, &cluster.blueprint);
-    let bundle = Bundle::new(
-        &cluster.blueprint,
-        group,
-        &bundle::Inputs {
-            scripts: &planned.scripts,
-            artifacts: &planned.artifacts,
-            public: &public,
-            generation: state.certificates.generation,
-        },
-    )?;
-    let (archive, manifest) = bundle::pack(&bundle, &state.mint())?;
-    let (fingerprint, key) = (
-        bundle.fingerprint.clone(),
-        format!("{folder}/{}.tar.gz", bundle.fingerprint),
-    );
-    drop(bundle);
-    // Machines follow the manifest, so it comes after its archive and before the old one goes.
-    store.put(&key, archive).await?;
-    store.put(&format!("{folder}/manifest"), manifest).await?;
-    if has_older {
-        let keys = store
-            .list(&folder)
+/// Each holds a bundle in memory.
+const PARALLEL_BUNDLES: usize = 32;
+
+pub struct Publisher<'a> {
+    cluster: &'a Cluster,
+    planned: &'a LivePlan,
+    turns: Semaphore,
+    /// The manifests of pools that get their bundle in batches. Packing one again would give it other keys.
+    staged: Mutex<HashMap<GroupId, Staged>>,
+}
+
+/// A bundle whose archive is in the store.
+#[derive(Clone)]
+struct Staged {
+    fingerprint: String,
+    manifest: String,
+}
+
+impl<'a> Publisher<'a> {
+    pub fn new(cluster: &'a Cluster, planned: &'a LivePlan) -> Self {
+        Self {
+            cluster,
+            planned,
+            turns: Semaphore::new(PARALLEL_BUNDLES),
+            staged: Mutex::default(),
+        }
+    }
+
+    /// Returns the bundle's fingerprint.
+    pub async fn publish(&self, group: &Group, has_older: bool) -> Result<String> {
+        let _turn = self
+            .turns
+            .acquire()
+            .await
+            .context("cannot queue a bundle")?;
+        let (store, folder) = (&self.cluster.store, bundle::folder(group));
+        let released = self.staged.lock().await.remove(&group.name);
+        let Staged {
+            fingerprint,
+            manifest,
+        } = match released {
+            Some(staged) => staged,
+            None => self.store_archive(group, self.bundle(group)?).await?,
+        };
+        // Machines follow the manifest, so it comes after its archive and before the old one goes.
+        store.put(&format!("{folder}/manifest"), manifest).await?;
+        if has_older {
+            let current = format!("{folder}/{fingerprint}.tar.gz");
+            let keys = store.keys(&folder).await?;
+            // While an old archive is left, the next plan sees that there is more to do.
+            for ending in [".manifest", ".tar.gz"] {
+                store
+                    .delete_all(
+                        keys.iter()
+                            .filter(|key| key.ends_with(ending) && **key != current)
+                            .cloned()
+                            .collect(),
+                    )
+                    .await?;
+            }
+        }
+        Ok(fingerprint)
+    }
+
+    /// Pins these machines to the group's new bundle, and returns its fingerprint.
+    pub async fn release(&self, group: &Group, machines: &[MachineId]) -> Result<String> {
+        let mut current = self.current(group).await?;
+        let fingerprint = self.stage(group, &current).await?;
+        current.pins.extend(
+            machines
+                .iter()
+                .map(|machine| (machine.clone(), fingerprint.clone())),
+        );
+        self.set_current(group, &current).await?;
+        Ok(fingerprint)
+    }
+
+    /// Sends these machines back to the group's own bundle.
+    pub async fn take_back(&self, group: &Group, machines: &[MachineId]) -> Result<()> {
+        let mut current = self.current(group).await?;
+        current
+            .pins
+            .retain(|machine, _| !machines.contains(machine));
+        self.set_current(group, &current).await
+    }
+
+    async fn current(&self, group: &Group) -> Result<Pinned> {
+        let text = self
+            .cluster
+            .store
+            .get(&format!("{}/manifest", bundle::folder(group)))
             .await?
-            .into_iter()
-            .map(|meta| meta.location.to_string());
-        store
-            .delete_all(
-                keys.filter(|old| old.ends_with(".tar.gz") && *old != key)
-                    .collect(),
+            .unwrap_or_default();
+        Ok(Pinned::parse(&String::from_utf8_lossy(&text)))
+    }
+
+    async fn set_current(&self, group: &Group, current: &Pinned) -> Result<()> {
+        self.cluster
+            .store
+            .put(
+                &format!("{}/manifest", bundle::folder(group)),
+                current.to_string(),
+            )
+            .await
+    }
+
+    /// Puts the new bundle beside the current one. An archive that some machine follows already is left as it is.
+    async fn stage(&self, group: &Group, current: &Pinned) -> Result<String> {
+        if let Some(staged) = self.staged.lock().await.get(&group.name) {
+            return Ok(staged.fingerprint.clone());
+        }
+        let _turn = self
+            .turns
+            .acquire()
+            .await
+            .context("cannot queue a bundle")?;
+        let (store, bundle) = (&self.cluster.store, self.bundle(group)?);
+        let fingerprint = bundle.fingerprint.clone();
+        let key = format!("{}/{fingerprint}.manifest", bundle::folder(group));
+        let manifest = if bundle_of(&current.manifest) == Some(&fingerprint) {
+            current.manifest.clone()
+        } else if current.pins.values().any(|pinned| *pinned == fingerprint)
+            && let Some(stored) = store.get(&key).await?
+        {
+            String::from_utf8_lossy(&stored).into()
+        } else {
+            self.store_archive(group, bundle).await?.manifest
+        };
+        store.put(&key, manifest.clone()).await?;
+        self.staged.lock().await.insert(
+            group.name.clone(),
+            Staged {
+                fingerprint: fingerprint.clone(),
+                manifest,
+            },
+        );
+        Ok(fingerprint)
+    }
+
+    /// Made again here, because a new cluster's public addresses are known only now.
+    fn bundle(&self, group: &Group) -> Result<Bundle> {
+        let cluster = self.cluster;
+        let inputs = bundle::Inputs {
+            scripts: &self.planned.scripts,
+            artifacts: &self.planned.artifacts,
+            public: &public_addresses(&*cluster.provider, &cluster.blueprint),
+            generation: cluster.state.certificates.generation,
+        };
+        Bundle::new(&cluster.blueprint, group, &inputs)
+    }
+
+    async fn store_archive(&self, group: &Group, bundle: Bundle) -> Result<Staged> {
+        let Packed { archive, manifest } = bundle::pack(&bundle, &self.cluster.state.mint())?;
+        let fingerprint = bundle.fingerprint.clone();
+        drop(bundle);
+        self.cluster
+            .store
+            .put(
+                &format!("{}/{fingerprint}.tar.gz", bundle::folder(group)),
+                archive,
             )
             .await?;
+        Ok(Staged {
+            fingerprint,
+            manifest,
+        })
     }
-    Ok(fingerprint)
 }

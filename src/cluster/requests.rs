@@ -11,6 +11,7 @@ use crate::bundle;
 use crate::digest::random_hex;
 use crate::engine::poll;
 use crate::error::Result;
+use crate::id::MachineId;
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(3);
 
@@ -27,12 +28,12 @@ impl<'a> PendingRequest<'a> {
         cluster: &'a Cluster,
         group: &'a Group,
         verb: Verb,
-        machine: Option<&str>,
+        machine: Option<&MachineId>,
     ) -> Result<Self> {
         let request = Request {
             nonce: random_hex(12),
             verb,
-            machine: machine.map(String::from),
+            machine: machine.cloned(),
         };
         let view = cluster.fleet.view().await?;
         let mut reports = view

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::kubeconfigs;
-use crate::engine::{self, Change, Event, Live, retry};
+use crate::engine::{self, Change, Event, Graph, Live, OnFailure, retry};
 use crate::error::{Error, Result, bulleted};
 use crate::provider::Provider;
 use crate::state::{LOCK_KEY, STATE_KEY, Store};
 
 pub struct Teardown {
     pub cluster_id: String,
-    pub changes: Vec<Change>,
+    pub changes: Graph<Change>,
     /// IDs of other clusters of the same name.
     pub namesakes: BTreeSet<String>,
 }
@@ -52,19 +52,23 @@ pub async fn run(
     store: Option<&Store>,
     name: &str,
     teardown: &Teardown,
-    report: &(dyn Fn(Event) + Sync),
+    report: &dyn Fn(Event),
 ) -> Result<()> {
     let id = &teardown.cluster_id;
-    let outcome = engine::execute(&teardown.changes, provider, true, report).await;
+    let mut outcome = delete(provider, &teardown.changes, report).await;
     // Listings lag both ways: they show late what was created, and go on showing what was deleted.
+    if outcome.is_err() {
+        let left = retry(|| owned(provider, id)).await?;
+        let is_planned = |live: &Live| teardown.changes.tasks().any(|task| task.id == live.id);
+        // What the plan did not know of may be what blocked it.
+        if !left.iter().all(is_planned) {
+            outcome = delete(provider, &engine::diff(Vec::new(), left, id)?, report).await;
+        }
+    }
     retry(|| sweep(provider, id, outcome.clone())).await?;
     kubeconfigs::remove(name, id)?;
     if let Some(store) = store {
-        let keys = store
-            .list("")
-            .await?
-            .into_iter()
-            .map(|meta| meta.location.to_string());
+        let keys = store.keys("").await?.into_iter();
         let (last, first) = keys.partition(|key| key == STATE_KEY || key == LOCK_KEY);
         store.delete_all(first).await?;
         store.delete_all(last).await?;
@@ -73,28 +77,39 @@ pub async fn run(
     Ok(())
 }
 
+async fn delete(
+    provider: &dyn Provider,
+    deletions: &Graph<Change>,
+    report: &dyn Fn(Event),
+) -> Result<()> {
+    engine::execute(
+        deletions,
+        OnFailure::Continue,
+        async |deletion| deletion.delete(provider).await,
+        report,
+    )
+    .await
+}
+
+async fn owned(provider: &dyn Provider, id: &str) -> Result<Vec<Live>> {
+    let mut found = provider.observe().await?;
+    found.retain(|live| live.owner.as_deref() == Some(id));
+    Ok(found)
+}
+
 /// Deletes what is still listed, unless `earlier` deletions have failed. Only an empty listing is a success.
 async fn sweep(provider: &dyn Provider, id: &str, earlier: Result<()>) -> Result<()> {
-    let mut left: Vec<Live> = provider.observe().await?;
-    left.retain(|live| live.owner.as_deref() == Some(id));
+    let left = owned(provider, id).await?;
     if left.is_empty() {
         return Ok(());
     }
-    let ids: Vec<String> = left.iter().map(|live| live.id.clone()).collect();
+    let ids: Vec<String> = left.iter().map(|live| live.id.to_string()).collect();
     let outcome = match earlier {
-        Ok(()) => {
-            engine::execute(
-                &engine::diff(Vec::new(), left, id)?,
-                provider,
-                true,
-                &|_| {},
-            )
-            .await
-        }
+        Ok(()) => delete(provider, &engine::diff(Vec::new(), left, id)?, &|_| {}).await,
         failed => failed,
     };
     Err(match outcome {
-        Ok(()) => Error::passing(format!(
+        Ok(()) => Error::retryable(format!(
             "these resources are deleted but still listed: {}",
             ids.join(", ")
         ))

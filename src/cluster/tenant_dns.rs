@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::blueprint::Blueprint;
 use crate::distribution::HOLLOW_LABEL;
 use crate::error::Result;
+use crate::id::PartitionId;
 use crate::kube::{Api, Object};
 
 const SELECTOR: &str = "labelSelector=k8s-app=kube-dns-default";
@@ -15,10 +16,10 @@ pub struct Exposed {
     deployment: Option<String>,
 }
 
-pub async fn exposed(api: &Api, blueprint: &Blueprint, tp: &str) -> Result<Vec<Exposed>> {
+pub async fn exposed(api: &Api, blueprint: &Blueprint, tp: PartitionId) -> Result<Vec<Exposed>> {
     let has_hollow_nodes = blueprint
         .rps_serving(tp)
-        .any(|rp| blueprint.hollow_nodes_in(&rp.name) > 0);
+        .any(|rp| blueprint.hollow_nodes_in(rp.id) > 0);
     if !(has_hollow_nodes && blueprint.has_real_nodes(tp) && blueprint.profile.service_support()) {
         return Ok(Vec::new());
     }
@@ -57,7 +58,7 @@ impl Exposed {
     }
 
     /// The network controller makes the Deployment once, and leaves later changes alone.
-    pub async fn mend(&self, api: &Api) -> Result<()> {
+    pub async fn repair(&self, api: &Api) -> Result<()> {
         let Some(name) = &self.deployment else {
             return Ok(());
         };

@@ -1,5 +1,6 @@
 //! Arktos tenants: creating them, their Networks, and keeping each on the partition that its name leads to.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use base64::Engine;
@@ -10,9 +11,8 @@ use crate::blueprint::Blueprint;
 use crate::distribution::manifests;
 use crate::engine::poll;
 use crate::error::{Error, Result, bulleted};
+use crate::id::PartitionId;
 use crate::kube::{Api, Object};
-
-const LIMIT: Duration = Duration::from_secs(120);
 
 pub async fn names(api: &Api) -> Result<Vec<String>> {
     Ok(api
@@ -24,11 +24,11 @@ pub async fn names(api: &Api) -> Result<Vec<String>> {
         .collect())
 }
 
-pub async fn create(api: &Api, name: &str) -> Result<()> {
+pub async fn create(api: &Api, name: &str, limit: Duration) -> Result<()> {
     for object in manifests::tenant(name) {
         api.apply(&object).await?;
     }
-    poll("its administrator's token", LIMIT, || token(api, name))
+    poll("its administrator's token", limit, || token(api, name))
         .await
         .map(drop)
 }
@@ -75,7 +75,8 @@ pub fn network_fault(tenant: &str, networks: &[Value]) -> Option<String> {
     }
 }
 
-pub async fn network_faults(api: &Api) -> Result<Vec<(String, String)>> {
+/// By tenant.
+pub async fn network_faults(api: &Api) -> Result<BTreeMap<String, String>> {
     let (mut tenants, networks) = (
         names(api).await?,
         api.list(&api.networks_path("all")).await?,
@@ -91,11 +92,16 @@ pub async fn network_faults(api: &Api) -> Result<Vec<(String, String)>> {
 }
 
 /// Gives every tenant a Network. With service support off nothing else marks it Ready, and Mizar would ignore its pods.
-pub async fn mend_networks(api: &Api, blueprint: &Blueprint, tp: &str) -> Result<()> {
+pub async fn repair_networks(
+    api: &Api,
+    blueprint: &Blueprint,
+    tp: PartitionId,
+    limit: Duration,
+) -> Result<()> {
     let profile = &blueprint.profile;
-    poll("every tenant's Network", LIMIT, || async {
+    poll("every tenant's Network", limit, || async {
         let faults = network_faults(api).await?;
-        for (tenant, _) in &faults {
+        for tenant in faults.keys() {
             let (networks, mut network) = (
                 api.networks_path(tenant),
                 manifests::default_network(profile, tenant),
@@ -124,15 +130,14 @@ pub async fn mend_networks(api: &Api, blueprint: &Blueprint, tp: &str) -> Result
         }
         let exposed = tenant_dns::exposed(api, blueprint, tp).await?;
         for dns in &exposed {
-            dns.mend(api).await?;
+            dns.repair(api).await?;
         }
         let mut faults = faults
-            .into_iter()
-            .map(|(_, fault)| fault)
+            .into_values()
             .chain(exposed.iter().map(Exposed::fault));
         faults
             .next()
-            .map_or(Ok(Some(())), |fault| Err(Error::passing(fault)))
+            .map_or(Ok(Some(())), |fault| Err(Error::retryable(fault)))
     })
     .await
 }
@@ -142,16 +147,18 @@ pub async fn mend_networks(api: &Api, blueprint: &Blueprint, tp: &str) -> Result
 pub fn refuse_stranding(
     old: &Blueprint,
     new: &Blueprint,
-    mut found: Vec<(String, String)>,
+    mut found: Vec<(String, PartitionId)>,
 ) -> Result<()> {
     found.extend(
-        old.profile.tenants.iter().filter_map(|tenant| {
-            Some((tenant.name.clone(), old.tenants.owner(&tenant.name)?.into()))
-        }),
+        old.profile
+            .tenants
+            .iter()
+            .filter_map(|tenant| Some((tenant.name.clone(), old.tenants.owner(&tenant.name)?))),
     );
     found.sort();
     found.dedup();
-    let stranded = |(tenant, home): &(String, String)| {
+    let stranded = |(tenant, home): &(String, PartitionId)| {
+        let home = *home;
         let is_declared = new
             .profile
             .tenants
@@ -160,7 +167,7 @@ pub fn refuse_stranding(
         let target = new
             .tenants
             .owner(tenant)
-            .filter(|target| target != home && tenant != "system")?;
+            .filter(|target| *target != home && tenant != "system")?;
         match new.tp(home) {
             Some(_)
                 if is_declared

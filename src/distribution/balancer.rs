@@ -23,30 +23,33 @@ impl Builder<'_> {
     pub(super) fn balancer(&mut self) -> Result<()> {
         let blueprint = self.blueprint;
         let used: Vec<&ControlPlane> = blueprint
-            .planes
+            .control_planes
             .iter()
-            .filter(|plane| self.balanced.contains(&plane.name))
+            .filter(|control_plane| self.balanced.contains(&control_plane.id))
             .collect();
         if used.is_empty() {
             return Ok(());
         }
-        let planes: Vec<Value> = used.into_iter().map(|plane| self.backend(plane)).collect();
+        let control_planes: Vec<Value> = used
+            .into_iter()
+            .map(|control_plane| self.backend(control_plane))
+            .collect();
         let config = render(
-            &json!({"bind": "127.0.0.1", "authority": self.servers_ca(), "planes": planes, "router": false}),
+            &json!({"bind": "127.0.0.1", "authority": self.servers_ca(), "control_planes": control_planes, "router": false}),
         )?;
         self.haproxy("balancer", "Balancer for replicated control planes", config);
         Ok(())
     }
 
-    pub(super) fn backend(&mut self, plane: &ControlPlane) -> Value {
+    pub(super) fn backend(&mut self, control_plane: &ControlPlane) -> Value {
         json!({
-            "name": plane.name,
-            "server_name": server_name(&plane.name),
-            "port": plane.balancer_port,
-            "replicated": plane.is_replicated(),
-            "credential": plane.is_replicated().then(|| self.credential(Identity::HealthChecker, &plane.name)),
-            "health_path": super::health_path(&self.blueprint.profile),
-            "servers": plane.replicas.iter().map(|(name, address)| json!({"name": name, "address": format!("{address}:{API_PORT}")})).collect::<Vec<_>>(),
+            "name": control_plane.id,
+            "server_name": server_name(control_plane.id),
+            "port": control_plane.balancer_port,
+            "replicated": control_plane.is_replicated(),
+            "credential": control_plane.is_replicated().then(|| self.credential(Identity::HealthChecker, control_plane.id)),
+            "health_path": self.flavor.api.health_path(),
+            "servers": control_plane.replicas.iter().map(|replica| json!({"name": replica.group, "address": format!("{}:{API_PORT}", replica.address)})).collect::<Vec<_>>(),
         })
     }
 

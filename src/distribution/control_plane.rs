@@ -10,6 +10,7 @@ use super::spec::{Content, Unit};
 use super::{Builder, manifests};
 use crate::blueprint::{API_PORT, ControlPlane, Role, nth};
 use crate::pki::{Authority, Item, Subject};
+use crate::profile::{ApiDialect, NodeIdentity};
 
 pub const CONTROLLER_MANAGER_PORT: u16 = 10257;
 pub const SCHEDULER_PORT: u16 = 10259;
@@ -21,21 +22,21 @@ const RP_CONTROLLERS: &str = "serviceaccount,serviceaccount-token,nodelifecycle,
 
 impl Builder<'_> {
     pub(super) fn control_plane(&mut self) {
-        let Some(plane) = self.blueprint.plane(&self.group.partition) else {
+        let Some(control_plane) = self.blueprint.control_plane_of_master(self.group) else {
             return;
         };
-        self.etcd(plane);
-        self.api_server(plane);
-        self.controller_manager(plane);
-        if plane.role == Role::TpMaster {
-            self.scheduler(plane);
-            if self.is_arktos() && self.blueprint.profile.service_support() {
-                self.network_controller(plane);
+        self.etcd(control_plane);
+        self.api_server(control_plane);
+        self.controller_manager(control_plane);
+        if control_plane.role == Role::TpMaster {
+            self.scheduler(control_plane);
+            if self.flavor.has_tenants && self.blueprint.profile.service_support() {
+                self.network_controller(control_plane);
             }
         }
         // For the machine's own health checks, and the samples that `collect` asks it for.
-        self.credential(Identity::Monitor, &plane.name);
-        self.observer(&plane.name);
+        self.credential(Identity::Monitor, control_plane.id);
+        self.observer(control_plane.id);
     }
 
     fn address(&self) -> Ipv4Addr {
@@ -56,23 +57,28 @@ impl Builder<'_> {
         )
     }
 
-    fn etcd_ca(&mut self, plane: &ControlPlane) -> String {
+    fn etcd_ca(&mut self, control_plane: &ControlPlane) -> String {
         self.spec.pki(
             "etcd-ca",
-            Item::AuthorityCertificate(Authority::Etcd(plane.name.clone())),
+            Item::AuthorityCertificate(Authority::Etcd(control_plane.id)),
         )
     }
 
-    fn etcd(&mut self, plane: &ControlPlane) {
+    fn etcd(&mut self, control_plane: &ControlPlane) {
         let address = self.address();
         let (own, ca) = (
-            self.local_server("etcd", Authority::Etcd(plane.name.clone()), true),
-            self.etcd_ca(plane),
+            self.local_server("etcd", Authority::Etcd(control_plane.id), true),
+            self.etcd_ca(control_plane),
         );
-        let members: Vec<String> = plane
+        let members: Vec<String> = control_plane
             .replicas
             .iter()
-            .map(|(name, address)| format!("{name}=https://{address}:{ETCD_PEER_PORT}"))
+            .map(|replica| {
+                format!(
+                    "{}=https://{}:{ETCD_PEER_PORT}",
+                    replica.group, replica.address
+                )
+            })
             .collect();
         let mut flags = Flags::default();
         flags
@@ -119,20 +125,18 @@ impl Builder<'_> {
         });
     }
 
-    fn serving_certificate(&mut self, plane: &ControlPlane) -> String {
+    fn serving_certificate(&mut self, control_plane: &ControlPlane) -> String {
         let mut addresses = [
-            vec![Ipv4Addr::LOCALHOST, nth(plane.service_cidr, 1)],
+            vec![Ipv4Addr::LOCALHOST, nth(control_plane.service_cidr, 1)],
             self.addresses_of(self.group),
         ]
         .concat();
-        addresses.extend(
-            self.blueprint
-                .proxy()
-                .filter(|_| plane.is_replicated())
-                .into_iter()
-                .flat_map(|proxy| self.addresses_of(proxy)),
-        );
-        let mut hosts = vec![server_name(&plane.name), self.group.name.clone()];
+        if control_plane.is_replicated()
+            && let Some(proxy) = self.blueprint.proxy()
+        {
+            addresses.extend(self.addresses_of(proxy));
+        }
+        let mut hosts = vec![server_name(control_plane.id), self.group.name.to_string()];
         hosts.extend(
             ["kubernetes", "kubernetes.default", "kubernetes.default.svc"].map(String::from),
         );
@@ -153,37 +157,37 @@ impl Builder<'_> {
         )
     }
 
-    fn api_server(&mut self, plane: &ControlPlane) {
+    fn api_server(&mut self, control_plane: &ControlPlane) {
         let profile = &self.blueprint.profile;
-        let name = &plane.name;
+        let id = control_plane.id;
         let user = |user: &str| Subject {
             user: user.into(),
             ..Subject::default()
         };
-        let serving = self.serving_certificate(plane);
+        let serving = self.serving_certificate(control_plane);
         let etcd_client = self.spec.pki(
             "etcd-client",
-            Item::Client(Authority::Etcd(name.clone()), user("kube-apiserver")),
+            Item::Client(Authority::Etcd(id), user("kube-apiserver")),
         );
         let aggregator = self.spec.pki(
             "aggregator",
-            Item::Client(Authority::Aggregator(name.clone()), user("aggregator")),
+            Item::Client(Authority::Aggregator(id), user("aggregator")),
         );
-        let kubelet_caller = self.credential(Identity::KubeletCaller, name);
+        let kubelet_caller = self.credential(Identity::KubeletCaller, id);
         let mut flags = Flags::default();
         flags
             .set("advertise-address", self.address())
             .set("secure-port", API_PORT)
-            .set("service-cluster-ip-range", plane.service_cidr)
+            .set("service-cluster-ip-range", control_plane.service_cidr)
             .set("allow-privileged", true)
             .set("authorization-mode", "Node,RBAC")
             .set("enable-admission-plugins", "NodeRestriction")
-            .set("client-ca-file", self.clients_ca(name))
+            .set("client-ca-file", self.clients_ca(id))
             .set("tls-cert-file", &serving)
             .set("tls-private-key-file", &serving)
             // Its own member only: balancers take a replica out when that one fails.
             .set("etcd-servers", format!("https://127.0.0.1:{ETCD_PORT}"))
-            .set("etcd-cafile", self.etcd_ca(plane))
+            .set("etcd-cafile", self.etcd_ca(control_plane))
             .set("etcd-certfile", &etcd_client)
             .set("etcd-keyfile", &etcd_client)
             .set(
@@ -198,18 +202,16 @@ impl Builder<'_> {
             .set("kubelet-preferred-address-types", "InternalIP")
             .set(
                 "service-account-key-file",
-                self.spec.pki(
-                    "service-accounts-public",
-                    Item::ServiceAccountPublicKey(name.clone()),
-                ),
+                self.spec
+                    .pki("service-accounts-public", Item::ServiceAccountPublicKey(id)),
             )
             .set(
                 "service-account-signing-key-file",
-                self.service_account_key(plane),
+                self.service_account_key(control_plane),
             )
             .set(
                 "service-account-issuer",
-                format!("https://{}", server_name(name)),
+                format!("https://{}", server_name(id)),
             )
             .set("enable-aggregator-routing", true)
             .set("proxy-client-cert-file", &aggregator)
@@ -218,20 +220,23 @@ impl Builder<'_> {
                 "requestheader-client-ca-file",
                 self.spec.pki(
                     "aggregator-ca",
-                    Item::AuthorityCertificate(Authority::Aggregator(name.clone())),
+                    Item::AuthorityCertificate(Authority::Aggregator(id)),
                 ),
             )
             .set("requestheader-allowed-names", "aggregator")
             .set("requestheader-username-headers", "X-Remote-User")
             .set("requestheader-group-headers", "X-Remote-Group")
             .set("requestheader-extra-headers-prefix", "X-Remote-Extra-");
-        if let Some((reads, writes)) = request_limits(self.nodes_served(plane)) {
+        if let Some((reads, writes)) = request_limits(self.nodes_served(control_plane)) {
             flags
                 .set("max-requests-inflight", reads)
                 .set("max-mutating-requests-inflight", writes);
         }
-        if self.is_arktos() {
-            flags.set("insecure-port", 0).set("service-group-id", 0);
+        if self.flavor.api == ApiDialect::Legacy {
+            flags.set("insecure-port", 0);
+        }
+        if self.flavor.has_tenants {
+            flags.set("service-group-id", 0);
             flags.set("authorization-mode", "Node,RBAC,ABAC").set(
                 "authorization-policy-file",
                 self.spec
@@ -258,7 +263,7 @@ impl Builder<'_> {
         );
         let health_url = Some(format!(
             "https://127.0.0.1:{API_PORT}{}",
-            super::health_path(profile)
+            self.flavor.api.health_path()
         ));
         // It would wait a minute for watches that its clients can simply reopen.
         self.spec.units.push(Unit {
@@ -269,28 +274,28 @@ impl Builder<'_> {
         });
     }
 
-    fn nodes_served(&self, plane: &ControlPlane) -> u32 {
-        match plane.role {
-            Role::TpMaster if self.is_arktos() => self
+    fn nodes_served(&self, control_plane: &ControlPlane) -> u32 {
+        match control_plane.role {
+            Role::TpMaster if self.flavor.is_scale_out() => self
                 .blueprint
                 .groups
                 .iter()
                 .filter(|group| group.role == Role::Node)
                 .map(|pool| pool.nodes())
                 .sum(),
-            _ => self.blueprint.nodes_held_by(&plane.name),
+            _ => self.blueprint.nodes_held_by(control_plane.id),
         }
     }
 
-    fn service_account_key(&mut self, plane: &ControlPlane) -> String {
+    fn service_account_key(&mut self, control_plane: &ControlPlane) -> String {
         self.spec.pki(
             "service-accounts",
-            Item::ServiceAccountKey(plane.name.clone()),
+            Item::ServiceAccountKey(control_plane.id),
         )
     }
 
     /// What the controller manager and the scheduler have in common.
-    fn controller_flags(&mut self, kubeconfig: &str, plane: &ControlPlane) -> Flags {
+    fn controller_flags(&mut self, kubeconfig: &str, control_plane: &ControlPlane) -> Flags {
         let serving = self.local_server("controllers", Authority::Servers, false);
         let mut flags = Flags::default();
         flags
@@ -300,7 +305,7 @@ impl Builder<'_> {
             "client-ca-file",
             self.spec.pki(
                 "observers-ca",
-                Item::AuthorityCertificate(Authority::Observers(plane.name.clone())),
+                Item::AuthorityCertificate(Authority::Observers(control_plane.id)),
             ),
         );
         for flag in [
@@ -311,8 +316,8 @@ impl Builder<'_> {
             flags.set(flag, kubeconfig);
         }
         // Alone, election only adds a way to fail: a lease lost under load ends the process.
-        flags.set("leader-elect", plane.is_replicated());
-        if self.is_arktos() {
+        flags.set("leader-elect", control_plane.is_replicated());
+        if self.flavor.api == ApiDialect::Legacy {
             flags.set("port", 0);
         }
         flags
@@ -321,7 +326,7 @@ impl Builder<'_> {
     fn resource_providers(&mut self, flags: &mut Flags) -> Vec<String> {
         let kubeconfigs = self.kubeconfigs(
             Identity::NodeWatcher,
-            self.blueprint.planes_of(Role::RpMaster),
+            self.blueprint.control_planes_of(Role::RpMaster),
         );
         if !kubeconfigs.is_empty() {
             flags.set("resource-providers", kubeconfigs.join(","));
@@ -329,37 +334,43 @@ impl Builder<'_> {
         kubeconfigs
     }
 
-    fn controller_manager(&mut self, plane: &ControlPlane) {
+    fn controller_manager(&mut self, control_plane: &ControlPlane) {
         let blueprint = self.blueprint;
-        let home = self.kubeconfig(Identity::ControllerManager, plane);
-        let mut flags = self.controller_flags(&home, plane);
+        let home = self.kubeconfig(Identity::ControllerManager, control_plane);
+        let mut flags = self.controller_flags(&home, control_plane);
         flags
             .set(
                 "cluster-name",
-                format!("{}-{}", blueprint.name(), plane.name),
+                format!("{}-{}", blueprint.name(), control_plane.id),
             )
             .set("use-service-account-credentials", true)
             .set("root-ca-file", self.servers_ca())
             .set(
                 "service-account-private-key-file",
-                self.service_account_key(plane),
+                self.service_account_key(control_plane),
             );
-        if !self.is_arktos() {
+        if self.flavor.node_identity == NodeIdentity::Bootstrapped {
             let key = self.spec.pki(
                 "clients-ca-key",
-                Item::AuthorityKey(Authority::Clients(plane.name.clone())),
+                Item::AuthorityKey(Authority::Clients(control_plane.id)),
             );
             flags
-                .set("cluster-signing-cert-file", self.clients_ca(&plane.name))
+                .set(
+                    "cluster-signing-cert-file",
+                    self.clients_ca(control_plane.id),
+                )
                 .set("cluster-signing-key-file", key);
         }
         let mut others = Vec::new();
-        if plane.role == Role::RpMaster {
-            others = self.kubeconfigs(Identity::PodEvictor, blueprint.planes_of(Role::TpMaster));
+        if control_plane.role == Role::RpMaster {
+            others = self.kubeconfigs(
+                Identity::PodEvictor,
+                blueprint.control_planes_of(Role::TpMaster),
+            );
             flags
                 .set("controllers", RP_CONTROLLERS)
                 .set("tenant-server-kubeconfig", others.join(","));
-        } else if self.is_arktos() {
+        } else if self.flavor.is_scale_out() {
             others = self.resource_providers(&mut flags);
             // Arktos fills in the tenant's name. kube-up drops the template with service support, and Mizar then starves.
             let template = manifests::default_network(&blueprint.profile, "{{.}}").to_string();
@@ -368,10 +379,10 @@ impl Builder<'_> {
                 self.spec
                     .add("default-network.json", Content::Text(template)),
             );
-            if let Some((first, last)) = blueprint.tp(&plane.name).and_then(|tp| tp.vpc_octets) {
+            if let Some(octets) = blueprint.tp(control_plane.id).and_then(|tp| tp.vpc_octets) {
                 flags
-                    .set("vpc-range-start", first)
-                    .set("vpc-range-end", last);
+                    .set("vpc-range-start", octets.first)
+                    .set("vpc-range-end", octets.last);
             }
         }
         let unit = Unit::new(
@@ -382,9 +393,9 @@ impl Builder<'_> {
         self.controller(unit, &home, &others, Some(CONTROLLER_MANAGER_PORT));
     }
 
-    fn scheduler(&mut self, plane: &ControlPlane) {
-        let home = self.kubeconfig(Identity::Scheduler, plane);
-        let mut flags = self.controller_flags(&home, plane);
+    fn scheduler(&mut self, control_plane: &ControlPlane) {
+        let home = self.kubeconfig(Identity::Scheduler, control_plane);
+        let mut flags = self.controller_flags(&home, control_plane);
         let others = self.resource_providers(&mut flags);
         let unit = Unit::new(
             "kube-scheduler",
@@ -394,17 +405,17 @@ impl Builder<'_> {
         self.controller(unit, &home, &others, Some(SCHEDULER_PORT));
     }
 
-    fn network_controller(&mut self, plane: &ControlPlane) {
-        let home = self.kubeconfig(Identity::NetworkController, plane);
-        let (address, port) = manifests::address_for_pods(self.blueprint, plane);
+    fn network_controller(&mut self, control_plane: &ControlPlane) {
+        let home = self.kubeconfig(Identity::NetworkController, control_plane);
+        let api = manifests::address_for_pods(self.blueprint, control_plane);
         let mut flags = Flags::default();
         flags
             .set("kubeconfig", &home)
-            .set("kube-apiserver-ip", address)
-            .set("kube-apiserver-port", port)
+            .set("kube-apiserver-ip", api.ip())
+            .set("kube-apiserver-port", api.port())
             .set("cluster-domain", self.blueprint.profile.dns_domain())
             // A node holds objects of all partitions by name, so their names must differ.
-            .set("resource-name-salt", &plane.name);
+            .set("resource-name-salt", control_plane.id);
         let unit = Unit::new(
             "arktos-network-controller",
             "Arktos network controller",

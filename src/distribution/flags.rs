@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Builder;
 use super::spec::Artifact;
+use crate::id::PartitionId;
 use crate::profile::{Component, Components, Problem, Profile};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -142,24 +143,20 @@ impl Builder<'_> {
     /// The settings that apply on this machine, weakest first.
     fn layers(&self, program: Program) -> Vec<Component> {
         let profile = &self.blueprint.profile;
-        let (tps, rps, partition) = (
-            &profile.tenant_partitions,
-            &profile.resource_partitions,
-            &self.group.partition,
-        );
-        let (role, own) = match partition.starts_with("tp-") {
-            true => (
-                &tps.components,
-                tps.overrides.get(partition).map(|own| &own.components),
-            ),
-            false => (
-                &rps.components,
-                rps.overrides.get(partition).map(|own| &own.components),
-            ),
-        };
-        [&profile.components, role]
+        let mut layers = vec![&profile.components];
+        match self.group.partition {
+            Some(id @ PartitionId::Tenant(_)) => {
+                layers.push(&profile.tenant_partitions.components);
+                layers.extend(profile.tp_override(id).map(|own| &own.components));
+            }
+            Some(id @ PartitionId::Resource(_)) => {
+                layers.push(&profile.resource_partitions.components);
+                layers.extend(profile.rp_override(id).map(|own| &own.components));
+            }
+            None => {}
+        }
+        layers
             .into_iter()
-            .chain(own)
             .map(|layer| program.settings(layer).clone())
             .collect()
     }
@@ -167,7 +164,7 @@ impl Builder<'_> {
     /// Ubuntu's is older than the 3.4 that API servers expect, and an image's ID does not say which it is.
     fn has_usable_etcd_package(&self) -> bool {
         let image = &self.group.image;
-        if self.blueprint.allocations.pinned.trusts_unknown_images {
+        if self.blueprint.defaults.trusts_unknown_images {
             return !image.contains("ubuntu");
         }
         image
@@ -184,7 +181,9 @@ impl Builder<'_> {
             gates.extend(arktos_gates(profile).map(|gate| (gate.to_string(), true)));
             gates.extend(profile.feature_gates.clone());
         }
-        if let Some(level) = profile.log_level.filter(|_| program != Etcd) {
+        if let Some(level) = profile.log_level
+            && program != Etcd
+        {
             flags.set("v", level);
         }
         let mut own_binary = None;
@@ -232,7 +231,7 @@ fn arktos_gates(profile: &Profile) -> impl Iterator<Item = &'static str> {
     ];
     gates
         .into_iter()
-        .filter(|(_, wanted)| *wanted && profile.is_arktos())
+        .filter(|(_, wanted)| *wanted && profile.flavor().has_tenants)
         .map(|(gate, _)| gate)
 }
 
@@ -290,9 +289,11 @@ fn refusal(profile: &Profile, flag: &str, value: &str) -> Option<&'static str> {
             .strip_suffix('*')
             .map_or(flag == *wired, |prefix| flag.starts_with(prefix))
     });
-    let is_replicated = |kind: &str, ids: Vec<u32>| {
-        ids.iter()
-            .any(|id| profile.master(&format!("{kind}-{id}")).replicas > Some(1))
+    let has_replicas = || {
+        profile
+            .partition_ids()
+            .into_iter()
+            .any(|id| profile.master(id).replicas > Some(1))
     };
     if flag.starts_with('-') {
         Some("write the flag's name without its leading dashes")
@@ -306,10 +307,7 @@ fn refusal(profile: &Profile, flag: &str, value: &str) -> Option<&'static str> {
         Some("would drop the gates that the cluster needs; use `featureGates`")
     } else if is_wiring {
         Some("wires the cluster together or keeps it closed, so scaleout sets it; remove it")
-    } else if flag == "leader-elect"
-        && value != "true"
-        && (is_replicated("tp", profile.tp_ids()) || is_replicated("rp", profile.rp_ids()))
-    {
+    } else if flag == "leader-elect" && value != "true" && has_replicas() {
         Some("replicated masters need leader election; remove this")
     } else {
         None

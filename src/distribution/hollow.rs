@@ -7,6 +7,7 @@ use super::flags::{Flags, Program};
 use super::identity::Identity;
 use super::spec::Unit;
 use crate::blueprint::ControlPlane;
+use crate::profile::ApiDialect;
 
 const SETTINGS: [&str; 7] = [
     // With a thread per core each, hundreds of mostly idle processes spend their time waking threads.
@@ -35,8 +36,10 @@ impl Builder<'_> {
         let others =
             self.tenant_servers(Identity::Kubelet, "tenant-server-kubeconfigs", &mut flags);
         let mut before = Vec::new();
-        if self.is_arktos() {
+        if self.flavor.is_scale_out() {
             flags.set("resource-server-kubeconfig", &kubeconfig);
+        }
+        if self.flavor.api == ApiDialect::Legacy {
             before.push(self.registration(&kubeconfig));
         } else {
             self.set_labels_and_taints(&mut flags);

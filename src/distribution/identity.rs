@@ -5,7 +5,9 @@ use std::net::Ipv4Addr;
 use super::Builder;
 use super::spec::Content;
 use crate::blueprint::{API_PORT, ControlPlane};
+use crate::id::PartitionId;
 use crate::pki::{Authority, Item, Subject};
+use crate::profile::Flavor;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Identity {
@@ -52,20 +54,20 @@ impl Identity {
         self.user().split_once(':').map_or("", |(_, name)| name)
     }
 
-    pub fn subject(self, is_arktos: bool) -> Subject {
+    pub fn subject(self, flavor: &Flavor) -> Subject {
         // Kubelets ask by an access review, which Arktos grants to this group alone.
-        let group = (self == Self::Admin || is_arktos && self == Self::KubeletCaller)
+        let group = (self == Self::Admin || flavor.has_tenants && self == Self::KubeletCaller)
             .then(|| "system:masters".into());
         Subject {
             user: self.user().into(),
             group,
-            tenant: is_arktos.then(|| "system".into()),
+            tenant: flavor.has_tenants.then(|| "system".into()),
         }
     }
 }
 
 /// The name in all of a partition's serving certificates, by which balancers verify them.
-pub fn server_name(partition: &str) -> String {
+pub fn server_name(partition: PartitionId) -> String {
     format!("{partition}.scaleout.internal")
 }
 
@@ -75,47 +77,51 @@ impl Builder<'_> {
             .pki("servers-ca", Item::AuthorityCertificate(Authority::Servers))
     }
 
-    pub(super) fn clients_ca(&mut self, partition: &str) -> String {
+    pub(super) fn clients_ca(&mut self, partition: PartitionId) -> String {
         self.spec.pki(
             "clients-ca",
-            Item::AuthorityCertificate(Authority::Clients(partition.into())),
+            Item::AuthorityCertificate(Authority::Clients(partition)),
         )
     }
 
-    pub(super) fn credential(&mut self, identity: Identity, partition: &str) -> String {
+    pub(super) fn credential(&mut self, identity: Identity, partition: PartitionId) -> String {
         let item = Item::Client(
-            Authority::Clients(partition.into()),
-            identity.subject(self.is_arktos()),
+            Authority::Clients(partition),
+            identity.subject(&self.flavor),
         );
         self.spec
             .pki(&format!("{}.{partition}", identity.short_name()), item)
     }
 
     /// For the metrics and profiles of controllers. No API server trusts its authority, so its group opens nothing else.
-    pub(super) fn observer(&mut self, partition: &str) -> String {
+    pub(super) fn observer(&mut self, partition: PartitionId) -> String {
         let subject = Subject {
             user: "scaleout:observer".into(),
-            ..Identity::Admin.subject(self.is_arktos())
+            ..Identity::Admin.subject(&self.flavor)
         };
         self.spec.pki(
             &format!("observer.{partition}"),
-            Item::Client(Authority::Observers(partition.into()), subject),
+            Item::Client(Authority::Observers(partition), subject),
         )
     }
 
-    pub(super) fn kubeconfig(&mut self, identity: Identity, plane: &ControlPlane) -> String {
-        let credential = self.credential(identity, &plane.name);
-        self.kubeconfig_with(identity.short_name(), &credential, plane)
+    pub(super) fn kubeconfig(
+        &mut self,
+        identity: Identity,
+        control_plane: &ControlPlane,
+    ) -> String {
+        let credential = self.credential(identity, control_plane.id);
+        self.kubeconfig_with(identity.short_name(), &credential, control_plane)
     }
 
-    /// One kubeconfig per plane, always in the blueprint's order, which Arktos gives meaning to.
+    /// One kubeconfig per control plane, always in the blueprint's order, which Arktos gives meaning to.
     pub(super) fn kubeconfigs<'p>(
         &mut self,
         identity: Identity,
-        planes: impl Iterator<Item = &'p ControlPlane>,
+        control_planes: impl Iterator<Item = &'p ControlPlane>,
     ) -> Vec<String> {
-        planes
-            .map(|plane| self.kubeconfig(identity, plane))
+        control_planes
+            .map(|control_plane| self.kubeconfig(identity, control_plane))
             .collect()
     }
 
@@ -123,15 +129,15 @@ impl Builder<'_> {
         &mut self,
         name: &str,
         credential: &str,
-        plane: &ControlPlane,
+        control_plane: &ControlPlane,
     ) -> String {
-        let (address, port) = match &plane.replicas[..] {
-            [(_, only)] => (*only, API_PORT),
+        let (address, port) = match &control_plane.replicas[..] {
+            [only] => (only.address, API_PORT),
             _ => {
-                if !self.balanced.contains(&plane.name) {
-                    self.balanced.push(plane.name.clone());
+                if !self.balanced.contains(&control_plane.id) {
+                    self.balanced.push(control_plane.id);
                 }
-                (Ipv4Addr::LOCALHOST, plane.balancer_port)
+                (Ipv4Addr::LOCALHOST, control_plane.balancer_port)
             }
         };
         // Plain replacement: a large cluster has tens of thousands of these, and no user text enters them.
@@ -140,7 +146,7 @@ impl Builder<'_> {
             .replace("AUTHORITY", &self.servers_ca())
             .replace("CREDENTIAL", credential);
         self.spec.add(
-            &format!("kubeconfig/{name}.{}", plane.name),
+            &format!("kubeconfig/{name}.{}", control_plane.id),
             Content::Text(text),
         )
     }

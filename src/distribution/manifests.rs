@@ -1,6 +1,6 @@
 //! The objects that a partition needs before its controllers and nodes start.
 
-use std::net::Ipv4Addr;
+use std::net::SocketAddrV4;
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use super::mizar;
 use super::node::{DNS_IMAGE, HOLLOW_LABEL};
 use crate::blueprint::{API_PORT, Blueprint, ControlPlane, Role};
 use crate::error::{Context, Result};
-use crate::profile::Profile;
+use crate::profile::{ApiDialect, NodeIdentity, Profile};
 use crate::template;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -17,21 +17,23 @@ const READ: &str = "get,list,watch";
 const WRITE_EVENTS: (&str, &str, &str) = (",events.k8s.io", "events", "create,update,patch");
 const HOLD_LEASES: (&str, &str, &str) = ("coordination.k8s.io", "leases", "get,create,update");
 
-pub fn of(blueprint: &Blueprint, plane: &ControlPlane) -> Result<Vec<Value>> {
+pub fn of(blueprint: &Blueprint, control_plane: &ControlPlane) -> Result<Vec<Value>> {
     let profile = &blueprint.profile;
-    let mut objects = access(blueprint, plane);
-    if profile.is_arktos() {
+    let mut objects = access(blueprint, control_plane);
+    if blueprint.flavor.has_tenants {
         objects.extend(parse(include_str!(
             "../../templates/manifests/network-crd.yaml"
         ))?);
     }
-    match blueprint.tp(&plane.name) {
-        Some(tp) if profile.is_mizar() => objects.extend(mizar::manifests(blueprint, tp, plane)?),
-        Some(tp) if !profile.is_arktos() => {
-            let (address, port) = address_for_pods(blueprint, plane);
+    match blueprint.tp(control_plane.id) {
+        Some(tp) if profile.is_mizar() => {
+            objects.extend(mizar::manifests(blueprint, tp, control_plane)?)
+        }
+        Some(tp) if !blueprint.flavor.has_tenants => {
+            let api = address_for_pods(blueprint, control_plane);
             let values = json!({
                 "domain": profile.dns_domain(), "service_ip": tp.dns_service_ip(), "image": DNS_IMAGE,
-                "hollow_label": HOLLOW_LABEL, "api_address": address, "api_port": port,
+                "hollow_label": HOLLOW_LABEL, "api_address": api.ip(), "api_port": api.port(),
             });
             objects.extend(parse(&template::render(
                 include_str!("../../templates/manifests/dns.yaml"),
@@ -48,20 +50,12 @@ pub(super) fn parse(yaml: &str) -> Result<Vec<Value>> {
 }
 
 /// Where system pods find their API server without a service address.
-pub fn address_for_pods(blueprint: &Blueprint, plane: &ControlPlane) -> (Ipv4Addr, u16) {
-    match blueprint
-        .proxy()
-        .and_then(|proxy| proxy.address)
-        .filter(|_| plane.is_replicated())
-    {
-        Some(proxy) => (proxy, plane.balancer_port),
-        None => (
-            plane
-                .replicas
-                .first()
-                .map_or(Ipv4Addr::UNSPECIFIED, |(_, address)| *address),
-            API_PORT,
-        ),
+pub fn address_for_pods(blueprint: &Blueprint, control_plane: &ControlPlane) -> SocketAddrV4 {
+    match blueprint.proxy().and_then(|proxy| proxy.address) {
+        Some(proxy) if control_plane.is_replicated() => {
+            SocketAddrV4::new(proxy, control_plane.balancer_port)
+        }
+        _ => SocketAddrV4::new(control_plane.first_master().address, API_PORT),
     }
 }
 
@@ -75,8 +69,9 @@ pub fn default_network(profile: &Profile, tenant: &str) -> Value {
 }
 
 /// Each identity's rights on this partition, and no more.
-fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
-    let is_arktos = blueprint.profile.is_arktos();
+fn access(blueprint: &Blueprint, control_plane: &ControlPlane) -> Vec<Value> {
+    let flavor = &blueprint.flavor;
+    let bootstraps_nodes = flavor.node_identity == NodeIdentity::Bootstrapped;
     let mut objects = vec![
         // Units wait for this object, which is written last.
         cluster_role(
@@ -101,7 +96,7 @@ fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
             &format!("scaleout:{}", identity.short_name()),
         ));
     };
-    if !is_arktos {
+    if bootstraps_nodes {
         let requests = "certificates.k8s.io";
         grant(
             Identity::Bootstrap,
@@ -115,11 +110,11 @@ fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
             ],
         );
     }
-    if is_arktos {
+    if flavor.api == ApiDialect::Legacy {
         // Arktos' own roles lack leases, so leader election fails with 403.
         grant(Identity::ControllerManager, &[HOLD_LEASES, WRITE_EVENTS]);
     }
-    if plane.role == Role::RpMaster {
+    if control_plane.role == Role::RpMaster {
         grant(
             Identity::NodeWatcher,
             &[
@@ -128,7 +123,7 @@ fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
                 ("storage.k8s.io", "csinodes", READ),
             ],
         );
-    } else if is_arktos {
+    } else if flavor.is_scale_out() {
         grant(Identity::Scheduler, &[HOLD_LEASES, WRITE_EVENTS]);
         grant(
             Identity::PodEvictor,
@@ -156,7 +151,7 @@ fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
             ],
         );
     }
-    if !is_arktos {
+    if bootstraps_nodes {
         objects.push(binding(
             "certificate-rotation",
             "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient",
@@ -168,9 +163,9 @@ fn access(blueprint: &Blueprint, plane: &ControlPlane) -> Vec<Value> {
     let holds_hollow_nodes = blueprint
         .rps
         .iter()
-        .filter(|rp| rp.home == plane.name)
-        .any(|rp| blueprint.hollow_nodes_in(&rp.name) > 0);
-    if is_arktos || holds_hollow_nodes {
+        .filter(|rp| rp.home == control_plane.id)
+        .any(|rp| blueprint.hollow_nodes_in(rp.id) > 0);
+    if !bootstraps_nodes || holds_hollow_nodes {
         objects.push(user_binding(Identity::Kubelet, "system:node"));
     }
     objects

@@ -20,7 +20,7 @@ pub const KINDS: [(&str, &str); 6] = [
 pub fn manifests(
     blueprint: &Blueprint,
     tp: &TenantPartition,
-    plane: &ControlPlane,
+    control_plane: &ControlPlane,
 ) -> Result<Vec<Value>> {
     let settings = &blueprint.profile.network.mizar;
     let image = |chosen: &Option<String>, usual: &str| {
@@ -32,22 +32,28 @@ pub fn manifests(
         if has_tag {
             name.to_string()
         } else {
-            format!("{name}:{}", settings.tag.as_deref().unwrap_or("0.91"))
+            format!(
+                "{name}:{}",
+                settings
+                    .tag
+                    .as_deref()
+                    .unwrap_or(&blueprint.defaults.mizar_tag)
+            )
         }
     };
-    let (address, port) = address_for_pods(blueprint, plane);
+    let api = address_for_pods(blueprint, control_plane);
     let values = json!({
         "kinds": KINDS.map(|(kind, plural)| json!({"kind": kind, "plural": plural})),
         "init_image": image(&settings.init_image, "mizarnet/mizar"),
         "daemon_image": image(&settings.daemon_image, "mizarnet/dropletd"),
         "operator_image": image(&settings.operator_image, "mizarnet/endpointopr"),
-        "masters": plane.replicas.iter().map(|(name, _)| name).collect::<Vec<_>>(),
+        "masters": control_plane.masters().collect::<Vec<_>>(),
         // Nodes serve every partition and must run only one daemon.
         "has_daemon_set": blueprint.tps.first().is_some_and(|first| first.id == tp.id),
-        "prepares_hosts": blueprint.allocations.pinned.mizar_prepares_hosts,
-        "vni": tp.id,
-        "api_address": address,
-        "api_port": port,
+        "prepares_hosts": blueprint.defaults.mizar_prepares_hosts,
+        "vni": tp.id.number(),
+        "api_address": api.ip(),
+        "api_port": api.port(),
     });
     parse(&template::render(
         include_str!("../../templates/manifests/mizar.yaml"),

@@ -27,24 +27,27 @@ pub use spec::{Artifact, Content, Spec, Unit, VARIABLE};
 
 use crate::blueprint::{Blueprint, Group, Role};
 use crate::error::Result;
-use crate::profile::Profile;
+use crate::id::{GroupId, PartitionId};
+use crate::profile::Flavor;
 
 /// Public addresses by group name. An offline plan has none.
-pub type PublicAddresses = BTreeMap<String, Ipv4Addr>;
+pub type PublicAddresses = BTreeMap<GroupId, Ipv4Addr>;
 
 /// Collects one group's files and units.
 struct Builder<'a> {
     blueprint: &'a Blueprint,
+    flavor: Flavor,
     group: &'a Group,
     public: &'a PublicAddresses,
     spec: Spec,
     /// Replicated control planes that something here talks to.
-    balanced: Vec<String>,
+    balanced: Vec<PartitionId>,
 }
 
 pub fn spec(blueprint: &Blueprint, group: &Group, public: &PublicAddresses) -> Result<Spec> {
     let mut builder = Builder {
         blueprint,
+        flavor: blueprint.flavor,
         group,
         public,
         spec: Spec::default(),
@@ -67,20 +70,7 @@ pub fn spec(blueprint: &Blueprint, group: &Group, public: &PublicAddresses) -> R
     Ok(builder.spec)
 }
 
-/// Where an API server says whether it can serve.
-pub fn health_path(profile: &Profile) -> &'static str {
-    if profile.is_arktos() {
-        "/healthz"
-    } else {
-        "/readyz"
-    }
-}
-
 impl Builder<'_> {
-    fn is_arktos(&self) -> bool {
-        self.blueprint.profile.is_arktos()
-    }
-
     /// The fixed and, once known, the public address of a master or the proxy.
     fn addresses_of(&self, group: &Group) -> Vec<Ipv4Addr> {
         group

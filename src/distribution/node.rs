@@ -10,6 +10,7 @@ use super::spec::{Artifact, Content, Unit, VARIABLE, fact, words};
 use crate::blueprint::{ControlPlane, Role};
 use crate::error::{Error, Result};
 use crate::pki::{Authority, Item, Subject};
+use crate::profile::{NodeIdentity, Runtime};
 
 pub const PARTITION_LABEL: &str = "scaleout.io/partition";
 pub const POOL_LABEL: &str = "scaleout.io/pool";
@@ -24,9 +25,9 @@ const RUNTIME_SETTINGS: [&str; 3] = ["Type=notify", "Delegate=yes", "KillMode=pr
 impl Builder<'_> {
     pub(super) fn node(&mut self) -> Result<()> {
         let blueprint = self.blueprint;
-        let rp = blueprint.rp(&self.group.partition);
+        let rp = blueprint.rp_of_pool(self.group);
         let (rp, home) = rp
-            .and_then(|rp| Some((rp, blueprint.plane(&rp.home)?)))
+            .and_then(|rp| Some((rp, blueprint.control_plane(rp.home)?)))
             .ok_or_else(|| Error::failed("a pool has no control plane"))?;
         self.pod_network();
         if self.group.hollow_nodes() > 0 {
@@ -35,22 +36,20 @@ impl Builder<'_> {
         }
         self.runtime();
         let mut flags = Flags::default();
-        // Arktos approves no request for a node's own certificate: its access reviews lose the user's tenant.
-        let first = self.kubeconfig(
-            if self.is_arktos() {
-                Identity::Kubelet
-            } else {
-                Identity::Bootstrap
-            },
-            home,
-        );
-        if self.is_arktos() {
-            flags.set("kubeconfig", &first);
-        } else {
-            flags
-                .set("bootstrap-kubeconfig", &first)
-                .set("kubeconfig", "/var/lib/kubelet/kubeconfig");
-        }
+        let first = match self.flavor.node_identity {
+            NodeIdentity::SharedByPool => {
+                let shared = self.kubeconfig(Identity::Kubelet, home);
+                flags.set("kubeconfig", &shared);
+                shared
+            }
+            NodeIdentity::Bootstrapped => {
+                let bootstrap = self.kubeconfig(Identity::Bootstrap, home);
+                flags
+                    .set("bootstrap-kubeconfig", &bootstrap)
+                    .set("kubeconfig", "/var/lib/kubelet/kubeconfig");
+                bootstrap
+            }
+        };
         self.set_labels_and_taints(&mut flags);
         self.kubelet(flags, &first, home, rp.node_range);
         self.kube_proxy(home);
@@ -61,7 +60,7 @@ impl Builder<'_> {
     pub(super) fn master_as_node(&mut self) -> Result<()> {
         let home = self
             .blueprint
-            .plane(&self.group.partition)
+            .control_plane_of_master(self.group)
             .ok_or_else(|| Error::failed("a master has no control plane"))?;
         self.pod_network();
         self.runtime();
@@ -70,10 +69,9 @@ impl Builder<'_> {
             group: Some("system:nodes".into()),
             tenant: None,
         };
-        let credential = self.spec.pki(
-            "node",
-            Item::Client(Authority::Clients(home.name.clone()), subject),
-        );
+        let credential = self
+            .spec
+            .pki("node", Item::Client(Authority::Clients(home.id), subject));
         let kubeconfig = self.kubeconfig_with("node", &credential, home);
         let mut flags = Flags::default();
         flags.set("kubeconfig", &kubeconfig).set(
@@ -89,17 +87,23 @@ impl Builder<'_> {
         Ok(())
     }
 
-    pub(super) fn node_labels(&self) -> Vec<(&str, &str)> {
-        let mut labels = vec![(PARTITION_LABEL, self.group.partition.as_str())];
+    pub(super) fn node_labels(&self) -> Vec<(&str, String)> {
+        let mut labels = Vec::from_iter(
+            self.group
+                .partition
+                .map(|id| (PARTITION_LABEL, id.to_string())),
+        );
         if let Some(pool) = &self.group.pool {
-            labels.push((POOL_LABEL, &pool.name));
+            labels.push((POOL_LABEL, pool.name.clone()));
             labels.extend(
                 pool.labels
                     .iter()
-                    .map(|(key, value)| (key.as_str(), value.as_str())),
+                    .map(|(key, value)| (key.as_str(), value.clone())),
             );
         }
-        labels.extend((self.group.hollow_nodes() > 0).then_some((HOLLOW_LABEL, "true")));
+        if self.group.hollow_nodes() > 0 {
+            labels.push((HOLLOW_LABEL, "true".into()));
+        }
         labels
     }
 
@@ -142,10 +146,11 @@ impl Builder<'_> {
         flag: &str,
         flags: &mut Flags,
     ) -> Vec<String> {
-        if !self.is_arktos() || self.group.role != Role::Node {
+        if !self.flavor.is_scale_out() || self.group.role != Role::Node {
             return Vec::new();
         }
-        let kubeconfigs = self.kubeconfigs(identity, self.blueprint.planes_of(Role::TpMaster));
+        let kubeconfigs =
+            self.kubeconfigs(identity, self.blueprint.control_planes_of(Role::TpMaster));
         flags.set(flag, kubeconfigs.join(","));
         kubeconfigs
     }
@@ -159,9 +164,11 @@ impl Builder<'_> {
             "busybox-static",
             "apparmor",
         ]);
-        let config = match self.is_arktos() {
-            true => "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\"]\n".into(),
-            false => include_str!("../../templates/machine/containerd.toml")
+        let config = match self.flavor.runtime {
+            Runtime::Docker => {
+                "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\"]\n".into()
+            }
+            Runtime::Containerd => include_str!("../../templates/machine/containerd.toml")
                 .replace("PAUSE_IMAGE", PAUSE_IMAGE),
         };
         let config = self.spec.add("containerd.toml", Content::Text(config));
@@ -174,12 +181,12 @@ impl Builder<'_> {
             settings: RUNTIME_SETTINGS.into(),
             ..containerd
         });
-        let runtime = if self.is_arktos() {
+        let runtime = if self.flavor.runtime == Runtime::Docker {
             "docker"
         } else {
             "containerd"
         };
-        if self.is_arktos() {
+        if self.flavor.runtime == Runtime::Docker {
             self.spec.packages.insert("docker.io");
             let config = self.spec.add(
                 "docker.json",
@@ -244,11 +251,15 @@ impl Builder<'_> {
         addresses: Ipv4Net,
     ) {
         let profile = &self.blueprint.profile;
-        let tp = self.blueprint.tp(&home.name).filter(|_| !self.is_arktos());
+        let tp = if self.flavor.has_tenants {
+            None
+        } else {
+            self.blueprint.tp(home.id)
+        };
         let config = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
-            "authentication": {"anonymous": {"enabled": false}, "x509": {"clientCAFile": self.clients_ca(&home.name)}},
+            "authentication": {"anonymous": {"enabled": false}, "x509": {"clientCAFile": self.clients_ca(home.id)}},
             "authorization": {"mode": "Webhook"},
             "cgroupDriver": "cgroupfs",
             // An Arktos kubelet looks up each tenant's DNS service.
@@ -256,7 +267,7 @@ impl Builder<'_> {
             "clusterDomain": profile.dns_domain(),
             "readOnlyPort": 0,
             "resolvConf": "/run/scaleout/resolv.conf",
-            "rotateCertificates": !self.is_arktos(),
+            "rotateCertificates": self.flavor.node_identity == NodeIdentity::Bootstrapped,
             "tlsCertFile": "/run/scaleout/kubelet.pem",
             "tlsPrivateKeyFile": "/run/scaleout/kubelet.pem",
         });
@@ -269,8 +280,8 @@ impl Builder<'_> {
             .set("hostname-override", fact("NAME"))
             .set("node-ip", fact("ADDRESS"));
         let others = self.tenant_servers(Identity::Kubelet, "tenant-server-kubeconfig", &mut flags);
-        self.spec.cgroup = profile.required_cgroup();
-        if self.is_arktos() {
+        self.spec.cgroup = self.flavor.cgroup;
+        if self.flavor.runtime == Runtime::Docker {
             flags
                 .set("container-runtime", "docker")
                 .set(
@@ -318,10 +329,8 @@ impl Builder<'_> {
             .set("proxy-mode", "iptables");
         let others =
             self.tenant_servers(Identity::KubeProxy, "tenant-server-kubeconfig", &mut flags);
-        if let Some(rp) = self
-            .blueprint
-            .rp(&self.group.partition)
-            .filter(|_| !self.blueprint.profile.is_mizar())
+        if let Some(rp) = self.blueprint.rp_of_pool(self.group)
+            && !self.blueprint.profile.is_mizar()
         {
             flags.set("cluster-cidr", rp.pod_cidr);
         }

@@ -15,6 +15,9 @@ const KEEP_VETH_ADDRESSES: &str = "[Match]\nDriver=veth\n\n[Link]\nMACAddressPol
 impl Builder<'_> {
     pub(super) fn pod_network(&mut self) {
         let blueprint = self.blueprint;
+        let Some(partition) = self.group.partition else {
+            return;
+        };
         let runs_mizar = blueprint.profile.is_mizar() && self.group.hollow_nodes() == 0;
         let mode = match self.group.role {
             _ if runs_mizar => "mizar",
@@ -33,7 +36,7 @@ impl Builder<'_> {
         let partitions: String = blueprint
             .rps
             .iter()
-            .map(|rp| format!("{} {} {}\n", rp.name, rp.node_range, rp.pod_cidr))
+            .map(|rp| format!("{} {} {}\n", rp.id, rp.node_range, rp.pod_cidr))
             .collect();
         self.spec.packages.insert("iptables");
         let mut command = vec![
@@ -42,7 +45,7 @@ impl Builder<'_> {
                 include_str!("../../templates/machine/pod-network.sh"),
             ),
             mode.into(),
-            self.group.partition.clone(),
+            partition.to_string(),
             self.spec.add("partitions", Content::Text(partitions)),
             self.group.hollow_nodes().to_string(),
         ];
@@ -84,7 +87,7 @@ impl Builder<'_> {
             "/etc/systemd/network/10-scaleout-veth.link".into(),
             Content::Text(KEEP_VETH_ADDRESSES.into()),
         );
-        if !self.blueprint.allocations.pinned.mizar_prepares_hosts {
+        if !self.blueprint.defaults.mizar_prepares_hosts {
             self.spec.packages.extend(["ethtool", "rpcbind", "sudo"]);
         }
     }

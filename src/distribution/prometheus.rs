@@ -17,10 +17,10 @@ impl Builder<'_> {
             return;
         }
         let mut jobs = Vec::new();
-        for plane in &blueprint.planes {
+        for control_plane in &blueprint.control_planes {
             let (monitor, observer) = (
-                self.credential(Identity::Monitor, &plane.name),
-                self.observer(&plane.name),
+                self.credential(Identity::Monitor, control_plane.id),
+                self.observer(control_plane.id),
             );
             let mut components = vec![
                 ("kube-apiserver", API_PORT, &monitor),
@@ -30,22 +30,22 @@ impl Builder<'_> {
                     &observer,
                 ),
             ];
-            components.extend((plane.role == Role::TpMaster).then_some((
+            components.extend((control_plane.role == Role::TpMaster).then_some((
                 "kube-scheduler",
                 SCHEDULER_PORT,
                 &observer,
             )));
             for (component, port, credential) in components {
-                let targets: Vec<String> = plane
+                let targets: Vec<String> = control_plane
                     .replicas
                     .iter()
-                    .map(|(_, address)| format!("{address}:{port}"))
+                    .map(|replica| format!("{}:{port}", replica.address))
                     .collect();
                 jobs.push(json!({
-                    "job_name": format!("{}/{component}", plane.name),
+                    "job_name": format!("{}/{component}", control_plane.id),
                     "scheme": "https",
                     "tls_config": {"ca_file": self.servers_ca(), "cert_file": credential, "key_file": credential},
-                    "static_configs": [{"targets": targets, "labels": {"partition": plane.name, "component": component}}],
+                    "static_configs": [{"targets": targets, "labels": {"partition": control_plane.id, "component": component}}],
                 }));
             }
         }

@@ -8,6 +8,7 @@ use super::spec::Content;
 use super::{Builder, balancer};
 use crate::blueprint::{PROXY_PORT, Role};
 use crate::error::Result;
+use crate::id::PartitionId;
 use crate::pki::{Authority, Item};
 
 /// Followed by a partition's name, sends a request there whatever else its path says.
@@ -18,18 +19,18 @@ impl Builder<'_> {
     pub(super) fn proxy(&mut self) -> Result<()> {
         let blueprint = self.blueprint;
         let routes = blueprint.profile.routes_tenants();
-        let planes: Vec<Value> = blueprint
-            .planes
+        let control_planes: Vec<Value> = blueprint
+            .control_planes
             .iter()
-            .filter(|plane| routes || plane.is_replicated())
-            .map(|plane| self.backend(plane))
+            .filter(|control_plane| routes || control_plane.is_replicated())
+            .map(|control_plane| self.backend(control_plane))
             .collect();
-        if planes.is_empty() {
+        if control_planes.is_empty() {
             return Ok(());
         }
         let router = if routes { self.router() } else { false.into() };
         let config = balancer::render(
-            &json!({"bind": "", "authority": self.servers_ca(), "planes": planes, "router": router}),
+            &json!({"bind": "", "authority": self.servers_ca(), "control_planes": control_planes, "router": router}),
         )?;
         self.haproxy("proxy", "Proxy to the partitions", config);
         Ok(())
@@ -37,7 +38,7 @@ impl Builder<'_> {
 
     fn router(&mut self) -> Value {
         let blueprint = self.blueprint;
-        let mut map = |name: &str, owners: &BTreeMap<String, String>| {
+        let mut map = |name: &str, owners: &BTreeMap<String, PartitionId>| {
             self.spec.add(
                 name,
                 Content::Text(
@@ -52,7 +53,7 @@ impl Builder<'_> {
             map("tenant-starts.map", &blueprint.tenants.by_start),
             map("tenant-pins.map", &blueprint.tenants.pinned),
         );
-        let name = self.group.name.clone();
+        let name = self.group.name.to_string();
         let serving = Item::Server {
             authority: Authority::Servers,
             hosts: vec![name.clone()],
@@ -62,9 +63,9 @@ impl Builder<'_> {
         };
         let first = |role| {
             blueprint
-                .planes_of(role)
+                .control_planes_of(role)
                 .next()
-                .map(|plane| plane.name.clone())
+                .map(|control_plane| control_plane.id)
         };
         json!({
             "port": PROXY_PORT,

@@ -2,6 +2,7 @@
 
 use super::{Content, PublicAddresses, VARIABLE, manifests, spec};
 use crate::blueprint::{Blueprint, Role};
+use crate::id::GroupId;
 use crate::pki::{Authority, Item};
 use crate::testing::{blueprint, refusal};
 
@@ -9,9 +10,13 @@ const ARKTOS: &str =
     "release: {distribution: arktos}\ntenantPartitions: {count: 2}\nresourcePartitions: {count: 2}";
 
 fn commands(plan: &Blueprint, group: &str) -> String {
-    let units = spec(plan, plan.group(group).unwrap(), &PublicAddresses::new())
-        .unwrap()
-        .units;
+    let units = spec(
+        plan,
+        plan.group(&GroupId::new(group)).unwrap(),
+        &PublicAddresses::new(),
+    )
+    .unwrap()
+    .units;
     units
         .iter()
         .map(|unit| format!("{}\n  {}\n", unit.name, unit.command.join("\n  ")))
@@ -20,9 +25,13 @@ fn commands(plan: &Blueprint, group: &str) -> String {
 }
 
 fn items(plan: &Blueprint, group: &str) -> Vec<Item> {
-    let files = spec(plan, plan.group(group).unwrap(), &PublicAddresses::new())
-        .unwrap()
-        .files;
+    let files = spec(
+        plan,
+        plan.group(&GroupId::new(group)).unwrap(),
+        &PublicAddresses::new(),
+    )
+    .unwrap()
+    .files;
     files
         .into_values()
         .filter_map(|content| {
@@ -41,10 +50,14 @@ fn arktos_commands_and_manifests() {
     for group in ["tp-2-master", "rp-2-master", "rp-2-default"] {
         insta::assert_snapshot!(group, commands(&plan, &format!("demo-{group}")));
     }
-    for plane in ["tp-2", "rp-2"] {
-        let objects = manifests::of(&plan, plan.plane(plane).unwrap()).unwrap();
+    for control_plane in ["tp-2", "rp-2"] {
+        let objects = manifests::of(
+            &plan,
+            plan.control_plane(control_plane.parse().unwrap()).unwrap(),
+        )
+        .unwrap();
         insta::assert_snapshot!(
-            format!("{plane}-manifests"),
+            format!("{control_plane}-manifests"),
             objects
                 .iter()
                 .map(|object| format!("{object}\n"))

@@ -1,11 +1,18 @@
-//! The changes that turn live resources into wanted ones, in dependency order.
+//! The changes that turn live resources into wanted ones, and their dependencies.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::resource::{Live, OnChange, Resource};
-use crate::error::{Error, Result, bulleted};
+use super::execute::Task;
+use super::field::{Difference, OnChange, Value};
+use super::graph::{Graph, Handle};
+use super::kind::Client;
+use super::resource::{Live, Need, Resource, ResourceId, Runs};
+use crate::error::{Classified, Result, bulleted};
+
+/// Stands for a live value that could not be read.
+const UNKNOWN: &str = "(unknown)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -17,21 +24,37 @@ pub enum Action {
     Keep,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Difference {
-    pub field: String,
-    pub from: String,
-    pub to: String,
-}
-
-#[derive(Clone, Debug)]
 pub struct Change {
+    pub id: ResourceId,
     pub action: Action,
-    /// For a deletion this holds only the identity, and `depends_on` is what must go first.
-    pub resource: Resource,
+    /// None for a deletion.
+    pub wanted: Option<Resource>,
+    /// None for a creation.
     pub live: Option<Live>,
     pub differences: Vec<Difference>,
 }
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Conflict {
+    #[error(
+        "{0} exists but does not belong to this cluster; remove it, or choose another cluster name"
+    )]
+    Foreign(ResourceId),
+    #[error("{id}: {} cannot change from {} to {}; {remedy}", .difference.field, .difference.from, .difference.to)]
+    Immutable {
+        id: ResourceId,
+        difference: Difference,
+        remedy: &'static str,
+    },
+    #[error("{id} depends on {needed}, which is not in the plan; this is a bug in scaleout")]
+    Dangling { id: ResourceId, needed: ResourceId },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}", bulleted("this plan cannot be applied", .0))]
+pub struct Conflicts(pub Vec<Conflict>);
+
+impl Classified for Conflicts {}
 
 impl Action {
     pub fn name(self) -> &'static str {
@@ -45,188 +68,205 @@ impl Action {
     }
 }
 
+impl Task for Change {
+    fn id(&self) -> ResourceId {
+        self.id.clone()
+    }
+
+    fn action(&self) -> Action {
+        self.action
+    }
+}
+
 impl Change {
-    pub fn is_pending(&self) -> bool {
-        self.action != Action::Keep
+    /// The live resource, if it is to be deleted or replaced.
+    pub fn to_delete(&self) -> Option<&Live> {
+        match self.action {
+            Action::Replace | Action::Delete => self.live.as_ref(),
+            Action::Create | Action::Update | Action::Keep => None,
+        }
+    }
+
+    /// The wanted resource, if it is to be created, updated or replaced.
+    pub fn to_write(&self) -> Option<&Resource> {
+        match self.action {
+            Action::Create | Action::Update | Action::Replace => self.wanted.as_ref(),
+            Action::Delete | Action::Keep => None,
+        }
     }
 
     pub fn loses_data(&self) -> bool {
-        self.resource.holds_data && matches!(self.action, Action::Replace | Action::Delete)
+        self.to_delete().is_some_and(|live| live.holds_data)
+    }
+
+    pub fn runs(&self) -> Option<&Runs> {
+        match &self.wanted {
+            Some(wanted) => wanted.runs.as_ref(),
+            None => self.live.as_ref()?.runs.as_ref(),
+        }
+    }
+
+    /// The first half of applying it.
+    pub async fn delete(&self, client: &dyn Client) -> Result<()> {
+        match self.to_delete() {
+            Some(live) => live.delete(client).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The second half of applying it.
+    pub async fn write(&self, client: &dyn Client) -> Result<()> {
+        let staying = if self.action == Action::Update {
+            self.live.as_ref()
+        } else {
+            None
+        };
+        match self.to_write() {
+            Some(resource) => resource.write(client, staying).await,
+            None => Ok(()),
+        }
     }
 }
 
 /// Only resources marked with `owner` are changed or deleted. A foreign one with a wanted name is an error.
-pub fn diff(wanted: Vec<Resource>, found: Vec<Live>, owner: &str) -> Result<Vec<Change>> {
+pub fn diff(wanted: Vec<Resource>, found: Vec<Live>, owner: &str) -> Result<Graph<Change>> {
     let (ours, foreign): (Vec<Live>, Vec<Live>) = found
         .into_iter()
         .partition(|live| live.owner.as_deref() == Some(owner));
-    let foreign: HashSet<String> = foreign.into_iter().map(|live| live.id).collect();
+    let foreign: HashSet<ResourceId> = foreign.into_iter().map(|live| live.id).collect();
     let mut surplus = Vec::new();
-    let mut by_id: HashMap<String, Live> = HashMap::new();
+    let mut by_id: HashMap<ResourceId, Live> = HashMap::new();
     for mut live in ours {
         if by_id.contains_key(&live.id) {
             // A create that was repeated after a lost reply can leave a twin.
-            live.id = format!("{}#{}", live.id, surplus.len() + 2);
+            live.id.number = Some(surplus.len() + 2);
             surplus.push(live);
         } else {
             by_id.insert(live.id.clone(), live);
         }
     }
-    let mut refusals = Vec::new();
-    let mut changes = Vec::new();
+    let mut conflicts = Vec::new();
+    let mut graph = Graph::default();
     for resource in wanted {
         let live = by_id.remove(&resource.id);
         if live.is_none() && foreign.contains(&resource.id) {
-            refusals.push(format!(
-                "{} exists but does not belong to this cluster; remove it, or choose another cluster name",
-                resource.id
-            ));
+            conflicts.push(Conflict::Foreign(resource.id.clone()));
         }
-        changes.push(compare(resource, live, &mut refusals));
+        graph.add(compare(resource, live, &mut conflicts));
     }
-    if !refusals.is_empty() {
-        return Err(Error::failed(bulleted(
-            "this plan cannot be applied",
-            refusals,
-        )));
+    order_wanted(&mut graph, &mut conflicts);
+    if !conflicts.is_empty() {
+        return Err(Conflicts(conflicts).into());
     }
     surplus.extend(by_id.into_values());
     surplus.sort_by(|a, b| a.id.cmp(&b.id));
-    changes.extend(deletions(&surplus));
-    sort(changes)
+    add_deletions(&mut graph, surplus);
+    Ok(graph)
 }
 
-fn compare(resource: Resource, live: Option<Live>, refusals: &mut Vec<String>) -> Change {
-    let mut action = if live.is_some() {
-        Action::Keep
-    } else {
-        Action::Create
+fn compare(resource: Resource, live: Option<Live>, conflicts: &mut Vec<Conflict>) -> Change {
+    let id = resource.id.clone();
+    let Some(live) = live else {
+        return Change {
+            id,
+            action: Action::Create,
+            wanted: Some(resource),
+            live: None,
+            differences: Vec::new(),
+        };
     };
+    let mut action = Action::Keep;
     let mut differences = Vec::new();
-    for (name, field) in &resource.fields {
-        let Some(from) = live
-            .as_ref()
-            .and_then(|live| live.fields.get(name))
-            .filter(|from| **from != field.value)
-        else {
+    for (name, field) in &resource.fields.0 {
+        let found = live.fields.get(name);
+        if found == Some(&field.value) {
             continue;
-        };
-        let mut refuse = |remedy: &str| {
-            refusals.push(format!(
-                "{}: {name} cannot change from {from} to {}; {remedy}",
-                resource.id, field.value
-            ))
-        };
-        let number = |text: &str| {
-            text.trim_end_matches(char::is_alphabetic)
-                .parse::<u64>()
-                .ok()
+        }
+        let difference = Difference::new(
+            name,
+            found.map_or(UNKNOWN.into(), Value::to_string),
+            &field.value,
+        );
+        let shrinks = matches!((found, &field.value), (Some(Value::Gigabytes(from)), Value::Gigabytes(to)) if to < from);
+        let mut refuse = |remedy| {
+            conflicts.push(Conflict::Immutable {
+                id: id.clone(),
+                difference: difference.clone(),
+                remedy,
+            })
         };
         match field.on_change {
             OnChange::Replace => action = Action::Replace,
             OnChange::Refuse(remedy) => refuse(remedy),
-            OnChange::Grow if number(&field.value) < number(from) => {
+            OnChange::Grow if shrinks => {
                 refuse("it can only grow, so keep it or make a new partition")
             }
             OnChange::Update | OnChange::Grow if action == Action::Keep => action = Action::Update,
             OnChange::Update | OnChange::Grow => {}
         }
-        differences.push(Difference {
-            field: name.clone(),
-            from: from.clone(),
-            to: field.value.clone(),
-        });
+        differences.push(difference);
     }
     Change {
+        id,
         action,
-        resource,
-        live,
+        wanted: Some(resource),
+        live: Some(live),
         differences,
     }
 }
 
-/// Reverses the edges: a resource goes only after everything that uses it.
-fn deletions(surplus: &[Live]) -> Vec<Change> {
-    let mut users: HashMap<&str, Vec<&str>> = HashMap::new();
-    for live in surplus {
-        for needed in &live.depends_on {
-            users.entry(needed).or_default().push(&live.id);
-        }
-    }
-    let deletion = |live: &Live| {
-        let keys = [
-            format!("{}/{}", live.kind, live.name),
-            format!("{}/*", live.kind),
-        ];
-        let first = keys
-            .iter()
-            .filter_map(|key| users.get(key.as_str()))
-            .flatten()
-            .filter(|id| **id != live.id);
-        let identity = Resource {
-            id: live.id.clone(),
-            group: live.group.clone(),
-            holds_data: live.holds_data,
-            ..Resource::new(&live.kind, &live.name)
-        };
-        Change {
-            action: Action::Delete,
-            resource: identity.after(first.copied()),
-            live: Some(live.clone()),
-            differences: Vec::new(),
-        }
-    };
-    surplus.iter().map(deletion).collect()
-}
-
-/// For each change, how many others it waits for, and which wait for it.
-pub(super) fn edges(changes: &[Change]) -> (Vec<usize>, Vec<Vec<usize>>) {
-    let index: HashMap<&str, usize> = changes
-        .iter()
-        .enumerate()
-        .map(|(at, change)| (change.resource.id.as_str(), at))
+fn order_wanted(graph: &mut Graph<Change>, conflicts: &mut Vec<Conflict>) {
+    let handles: HashMap<&ResourceId, Handle> = graph
+        .entries()
+        .map(|(handle, change)| (&change.id, handle))
         .collect();
-    let (mut waiting, mut followers) = (vec![0; changes.len()], vec![Vec::new(); changes.len()]);
-    for (at, change) in changes.iter().enumerate() {
-        for needed in change
-            .resource
-            .depends_on
-            .iter()
-            .filter_map(|id| index.get(id.as_str()))
-        {
-            waiting[at] += 1;
-            followers[*needed].push(at);
-        }
-    }
-    (waiting, followers)
-}
-
-/// Puts each change after those it depends on, and otherwise keeps the given order.
-pub fn sort(changes: Vec<Change>) -> Result<Vec<Change>> {
-    let (mut waiting, followers) = edges(&changes);
-    let mut ready: BTreeSet<usize> = (0..changes.len()).filter(|at| waiting[*at] == 0).collect();
-    let mut unsorted: Vec<Option<Change>> = changes.into_iter().map(Some).collect();
-    let mut sorted = Vec::new();
-    while let Some(at) = ready.pop_first() {
-        sorted.extend(unsorted[at].take());
-        for follower in &followers[at] {
-            waiting[*follower] -= 1;
-            if waiting[*follower] == 0 {
-                ready.insert(*follower);
+    let mut edges = Vec::new();
+    for (handle, change) in graph.entries() {
+        for needed in change.wanted.iter().flat_map(|resource| &resource.needs) {
+            match handles.get(needed) {
+                Some(first) => edges.push((*first, handle)),
+                None => conflicts.push(Conflict::Dangling {
+                    id: change.id.clone(),
+                    needed: needed.clone(),
+                }),
             }
         }
     }
-    let stuck: Vec<String> = unsorted
-        .into_iter()
-        .flatten()
-        .map(|change| change.resource.id)
-        .collect();
-    if stuck.is_empty() {
-        Ok(sorted)
-    } else {
-        Err(Error::failed(bulleted(
-            "these resources depend on each other in a circle",
-            stuck,
-        )))
+    for (first, then) in edges {
+        graph.order([first], then);
+    }
+}
+
+/// Reverses the edges: a resource goes only after everything that uses it.
+fn add_deletions(graph: &mut Graph<Change>, surplus: Vec<Live>) {
+    let mut users: HashMap<Need, Vec<Handle>> = HashMap::new();
+    let mut deletions = Vec::new();
+    for live in surplus {
+        let id = live.id.clone();
+        let known_as = [
+            Need::One(ResourceId {
+                number: None,
+                ..id.clone()
+            }),
+            Need::Every(id.kind),
+            Need::Handle(live.handle.clone()),
+        ];
+        let needs = live.needs.clone();
+        let deletion = Change {
+            id,
+            action: Action::Delete,
+            wanted: None,
+            live: Some(live),
+            differences: Vec::new(),
+        };
+        let handle = graph.add(deletion);
+        for need in needs {
+            users.entry(need).or_default().push(handle);
+        }
+        deletions.push((handle, known_as));
+    }
+    for (handle, known_as) in deletions {
+        let first = known_as.iter().filter_map(|need| users.get(need)).flatten();
+        graph.order(first.copied().filter(|user| *user != handle), handle);
     }
 }

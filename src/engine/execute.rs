@@ -1,118 +1,135 @@
-//! Runs changes in parallel: each starts as soon as its own dependencies have ended.
+//! Runs a graph of tasks in parallel: each starts as soon as its own dependencies have ended.
 
-use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tracing::Instrument;
 
-use super::diff::{Action, Change, edges};
-use super::resource::{Live, Resource};
-use super::retry::retry;
-use crate::error::{Error, Result, bulleted};
+use super::diff::Action;
+use super::graph::Graph;
+use super::resource::ResourceId;
+use crate::error::{Class, Classified, Error, Result, bulleted};
 
-/// Carries out single changes. A call that ended in a passing error is made again, so each must be safe to repeat.
-#[async_trait]
-pub trait Driver: Send + Sync {
-    async fn create(&self, resource: &Resource) -> Result<()>;
-    async fn update(&self, resource: &Resource, live: &Live) -> Result<()>;
-    /// Succeeds when the resource is gone, whoever removed it.
-    async fn delete(&self, live: &Live) -> Result<()>;
-    /// Whether a step only waits, and so can be abandoned once another has failed.
-    fn only_waits(&self, _resource: &Resource) -> bool {
+pub trait Task {
+    fn id(&self) -> ResourceId;
+
+    fn action(&self) -> Action;
+
+    /// Whether it can be abandoned at any point once another task has failed.
+    fn is_interruptible(&self) -> bool {
         false
+    }
+
+    fn is_pending(&self) -> bool {
+        self.action() != Action::Keep
     }
 }
 
 pub enum Event<'a> {
-    Started(&'a Change),
-    Finished(&'a Change, Duration),
-    Failed(&'a Change),
+    Started(&'a dyn Task),
+    Finished(&'a dyn Task, Duration),
+    Failed(&'a dyn Task),
 }
 
-/// After a failure, running steps finish and no other starts; with `keep_going`, all that does not depend on it still runs.
-pub async fn execute(
-    changes: &[Change],
-    driver: &dyn Driver,
-    keep_going: bool,
-    report: &(dyn Fn(Event) + Sync),
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnFailure {
+    /// Running tasks finish, and no other starts.
+    Stop,
+    /// All that does not depend on the failed task still runs.
+    Continue,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}", self.list())]
+struct Failures {
+    #[source]
+    first: Error,
+    others: Vec<Error>,
+}
+
+impl Failures {
+    fn list(&self) -> String {
+        let shown = [&self.first].into_iter().chain(&self.others).take(20);
+        bulleted(format!("{} steps failed", self.others.len() + 1), shown)
+    }
+}
+
+impl Classified for Failures {
+    fn class(&self) -> Class {
+        self.first.class()
+    }
+
+    fn remedy(&self) -> Option<String> {
+        self.first.remedy().map(String::from)
+    }
+}
+
+pub async fn execute<T: Task>(
+    graph: &Graph<T>,
+    on_failure: OnFailure,
+    work: impl AsyncFn(&T) -> Result<()>,
+    report: &dyn Fn(Event),
 ) -> Result<()> {
-    let (mut waiting, followers) = edges(changes);
-    let mut ready: VecDeque<usize> = (0..changes.len()).filter(|at| waiting[*at] == 0).collect();
+    let mut schedule = graph.schedule();
     let mut running = FuturesUnordered::new();
-    let mut writing = 0;
+    let mut must_finish = 0;
     let mut failures: Vec<Error> = Vec::new();
+    let work = &work;
     loop {
-        let stopping = !failures.is_empty() && !keep_going;
-        while let Some(at) = ready.pop_front().filter(|_| !stopping) {
-            writing += usize::from(!driver.only_waits(&changes[at].resource));
-            running.push(async move { (at, run(&changes[at], driver, report).await) });
-        }
-        if stopping && writing == 0 {
+        if failures.is_empty() || on_failure == OnFailure::Continue {
+            while let Some(handle) = schedule.next_ready() {
+                must_finish += usize::from(!graph[handle].is_interruptible());
+                running.push(async move { (handle, run(&graph[handle], work, report).await) });
+            }
+        } else if must_finish == 0 {
             break;
         }
-        let Some((at, outcome)) = running.next().await else {
+        let Some((handle, outcome)) = running.next().await else {
             break;
         };
-        writing -= usize::from(!driver.only_waits(&changes[at].resource));
+        must_finish -= usize::from(!graph[handle].is_interruptible());
         match outcome {
-            Ok(()) => {
-                for follower in &followers[at] {
-                    waiting[*follower] -= 1;
-                    ready.extend((waiting[*follower] == 0).then_some(*follower));
-                }
-            }
+            Ok(()) => schedule.finish(handle),
             Err(error) => failures.push(error),
         }
     }
-    match &failures[..] {
-        [] => Ok(()),
-        [only] => Err(only.clone()),
-        [first, ..] => Err(Error {
-            message: bulleted(
-                format!("{} steps failed", failures.len()),
-                failures.iter().take(20),
-            ),
-            ..first.clone()
-        }),
-    }
-}
-
-async fn run(change: &Change, driver: &dyn Driver, report: &(dyn Fn(Event) + Sync)) -> Result<()> {
-    if !change.is_pending() {
+    if failures.is_empty() {
         return Ok(());
     }
-    report(Event::Started(change));
-    let started = Instant::now();
-    let resource = &change.resource;
-    tracing::debug!("{} {}: started", change.action.name(), resource.id);
-    let outcome = async {
-        match (change.action, &change.live) {
-            (Action::Update, Some(live)) => retry(|| driver.update(resource, live)).await,
-            (Action::Delete, Some(live)) => retry(|| driver.delete(live)).await,
-            (Action::Replace, Some(live)) => {
-                retry(|| driver.delete(live)).await?;
-                retry(|| driver.create(resource)).await
-            }
-            _ => retry(|| driver.create(resource)).await,
-        }
-    }
-    .instrument(tracing::info_span!("step", id = %resource.id))
-    .await;
-    let ending = if outcome.is_ok() { "done" } else { "failed" };
-    tracing::debug!(
-        "{} {}: {ending} after {:.1?}",
-        change.action.name(),
-        resource.id,
-        started.elapsed()
-    );
-    report(if outcome.is_ok() {
-        Event::Finished(change, started.elapsed())
+    let first = failures.remove(0);
+    Err(if failures.is_empty() {
+        first
     } else {
-        Event::Failed(change)
+        Failures {
+            first,
+            others: failures,
+        }
+        .into()
+    })
+}
+
+async fn run<T: Task>(
+    task: &T,
+    work: &impl AsyncFn(&T) -> Result<()>,
+    report: &dyn Fn(Event),
+) -> Result<()> {
+    if !task.is_pending() {
+        return Ok(());
+    }
+    report(Event::Started(task));
+    let started = Instant::now();
+    let (id, action) = (task.id(), task.action().name());
+    tracing::debug!("{action} {id}: started");
+    let outcome = work(task)
+        .instrument(tracing::info_span!("step", %id))
+        .await;
+    let ending = if outcome.is_ok() { "done" } else { "failed" };
+    tracing::debug!("{action} {id}: {ending} after {:.1?}", started.elapsed());
+    report(if outcome.is_ok() {
+        Event::Finished(task, started.elapsed())
+    } else {
+        Event::Failed(task)
     });
-    outcome
-        .map_err(|error| error.during(format!("cannot {} {}", change.action.name(), resource.id)))
+    outcome.map_err(|error| error.during(format!("cannot {action} {id}")))
 }

@@ -1,124 +1,269 @@
 //! A resource as it is wanted, and as it was found.
 
+use std::any::Any;
 use std::collections::BTreeMap;
-use std::fmt::Display;
+use std::fmt::{self, Display};
+use std::sync::Arc;
 
-use serde_json::Value;
+use super::field::{Fields, Value};
+use super::kind::{AnyFound, AnySpec, Client, FoundAs, Kind};
+use super::retry::retry;
+use crate::error::{Error, Result};
+use crate::id::{GroupId, MachineId};
 
-/// What it takes to give a field a new value.
-#[derive(Clone, Debug, PartialEq)]
-pub enum OnChange {
-    Update,
-    /// Delete, then create.
-    Replace,
-    /// A number that can be updated upwards only, such as a disk's size.
-    Grow,
-    /// Not possible; holds the way forward.
-    Refuse(&'static str),
+pub type Labels = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ResourceId {
+    pub kind: &'static str,
+    pub name: String,
+    /// Tells apart several of one name.
+    pub number: Option<usize>,
 }
 
+/// The machines that a resource stands for.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Field {
-    pub value: String,
-    pub on_change: OnChange,
+pub enum Runs {
+    Machine {
+        group: GroupId,
+        machine: MachineId,
+    },
+    /// The provider names them.
+    Pool {
+        group: GroupId,
+        count: u32,
+    },
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// What must outlast a live resource.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Need {
+    One(ResourceId),
+    Every(&'static str),
+    /// Whichever resource has this [`Live::handle`].
+    Handle(String),
+}
+
+#[derive(Clone)]
 pub struct Resource {
-    /// `kind/name`.
-    pub id: String,
-    pub kind: String,
-    pub name: String,
-    pub depends_on: Vec<String>,
-    /// Compared with the live fields of the same name, and shown in plans: no secrets.
-    pub fields: BTreeMap<String, Field>,
-    /// Whatever else its provider needs to create it.
-    pub spec: Value,
-    /// The blueprint group whose machines this resource runs: set on instances and machine groups only.
-    pub group: Option<String>,
-    /// Deleting or replacing it loses data.
+    pub id: ResourceId,
+    /// The cluster ID that it is marked with.
+    pub owner: String,
+    /// The user's, where the kind takes them.
+    pub labels: Labels,
+    pub fields: Fields,
+    /// Each must be a wanted resource too, or the plan is refused.
+    pub needs: Vec<ResourceId>,
+    pub runs: Option<Runs>,
     pub holds_data: bool,
+    spec: Arc<dyn AnySpec>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone)]
 pub struct Live {
-    pub id: String,
-    pub kind: String,
-    pub name: String,
+    pub id: ResourceId,
     /// The cluster ID in its mark. None for a resource without one, which is never touched.
     pub owner: Option<String>,
-    /// What must outlast it. Where exact references are costly, `kind/*` names every resource of a kind.
-    pub depends_on: Vec<String>,
-    pub fields: BTreeMap<String, String>,
-    /// Whatever its provider needs to update or delete it.
-    pub handle: Value,
-    pub group: Option<String>,
+    /// The provider's own ID, where names are not enough.
+    pub handle: String,
+    pub labels: Labels,
+    pub needs: Vec<Need>,
+    pub runs: Option<Runs>,
     pub holds_data: bool,
+    /// Those that could be read.
+    pub(super) fields: BTreeMap<&'static str, Value>,
+    /// None in an offline plan.
+    found: Option<Arc<dyn AnyFound>>,
+}
+
+impl ResourceId {
+    pub fn new(kind: &'static str, name: impl ToString) -> Self {
+        Self {
+            kind,
+            name: name.to_string(),
+            number: None,
+        }
+    }
+}
+
+impl Display for ResourceId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)?;
+        match self.number {
+            Some(number) => write!(f, "#{number}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl From<ResourceId> for Need {
+    fn from(id: ResourceId) -> Self {
+        Self::One(id)
+    }
+}
+
+impl Runs {
+    /// A master or the proxy.
+    pub fn single(group: GroupId) -> Self {
+        Self::Machine {
+            machine: group.only_machine(),
+            group,
+        }
+    }
+
+    pub fn group(&self) -> &GroupId {
+        match self {
+            Self::Machine { group, .. } | Self::Pool { group, .. } => group,
+        }
+    }
+
+    pub fn count(&self) -> u32 {
+        match self {
+            Self::Machine { .. } => 1,
+            Self::Pool { count, .. } => *count,
+        }
+    }
 }
 
 impl Resource {
-    pub fn new(kind: &str, name: impl Display) -> Self {
+    pub fn new<K: Kind>(name: impl ToString, spec: K) -> Self {
         Self {
-            id: format!("{kind}/{name}"),
-            kind: kind.into(),
-            name: name.to_string(),
-            ..Self::default()
+            id: K::id(name),
+            owner: String::new(),
+            labels: Labels::new(),
+            fields: spec.fields(),
+            needs: Vec::new(),
+            runs: None,
+            holds_data: K::HOLDS_DATA,
+            spec: Arc::new(spec),
         }
     }
 
-    pub fn field(mut self, name: &str, value: impl Display, on_change: OnChange) -> Self {
-        self.fields.insert(
-            name.into(),
-            Field {
-                value: value.to_string(),
-                on_change,
-            },
-        );
+    pub fn name(&self) -> &str {
+        &self.id.name
+    }
+
+    pub fn after(mut self, ids: impl IntoIterator<Item = ResourceId>) -> Self {
+        self.needs.extend(ids);
         self
     }
 
-    pub fn after<T: Into<String>>(mut self, ids: impl IntoIterator<Item = T>) -> Self {
-        self.depends_on.extend(ids.into_iter().map(Into::into));
-        self
+    pub fn running(self, runs: Runs) -> Self {
+        Self {
+            runs: Some(runs),
+            ..self
+        }
     }
 
-    pub fn value(&self, field: &str) -> &str {
-        self.fields.get(field).map_or("", |field| &field.value)
+    /// None for a resource of another kind.
+    pub fn spec<K: Kind>(&self) -> Option<&K> {
+        let spec: &dyn Any = &*self.spec;
+        spec.downcast_ref()
+    }
+
+    /// Updates `live`, or creates the resource where there is none.
+    pub async fn write(&self, client: &dyn Client, live: Option<&Live>) -> Result<()> {
+        retry(|| self.spec.write(client, self, live)).await
     }
 
     /// What would be found once this is applied; lets two profiles be compared offline.
-    pub fn as_live(&self, owner: &str) -> Live {
+    pub fn as_live(&self) -> Live {
         Live {
-            depends_on: self.depends_on.clone(),
-            fields: self
-                .fields
-                .iter()
-                .map(|(name, field)| (name.clone(), field.value.clone()))
-                .collect(),
-            group: self.group.clone(),
+            id: self.id.clone(),
+            owner: Some(self.owner.clone()),
+            handle: String::new(),
+            labels: self.labels.clone(),
+            needs: self.needs.iter().cloned().map(Need::One).collect(),
+            runs: self.runs.clone(),
             holds_data: self.holds_data,
-            ..Live::new(&self.kind, &self.name, Some(owner.into()))
+            fields: BTreeMap::new(),
+            found: None,
         }
+        .with_fields(&self.fields)
     }
 }
 
 impl Live {
-    pub fn new(kind: &str, name: impl Display, owner: Option<String>) -> Self {
+    pub fn new<K: Kind>(name: impl ToString, owner: Option<String>, found: K::Found) -> Self {
         Self {
-            id: format!("{kind}/{name}"),
-            kind: kind.into(),
-            name: name.to_string(),
+            id: K::id(name),
             owner,
-            ..Self::default()
+            handle: String::new(),
+            labels: Labels::new(),
+            needs: Vec::new(),
+            runs: None,
+            holds_data: K::HOLDS_DATA,
+            fields: BTreeMap::new(),
+            found: Some(Arc::new(FoundAs::<K>(found))),
         }
     }
 
-    pub fn field(mut self, name: &str, value: impl Display) -> Self {
-        self.fields.insert(name.into(), value.to_string());
+    pub fn name(&self) -> &str {
+        &self.id.name
+    }
+
+    pub fn field(mut self, name: &'static str, value: impl Display) -> Self {
+        self.fields.insert(name, Value::Text(value.to_string()));
         self
     }
 
-    pub fn value(&self, field: &str) -> &str {
-        self.fields.get(field).map_or("", String::as_str)
+    /// None leaves the field unknown.
+    pub fn field_if_known(self, name: &'static str, value: Option<impl Display>) -> Self {
+        match value {
+            Some(value) => self.field(name, value),
+            None => self,
+        }
+    }
+
+    pub fn size(mut self, name: &'static str, gigabytes: Option<u64>) -> Self {
+        self.fields
+            .extend(gigabytes.map(|size| (name, Value::Gigabytes(size))));
+        self
+    }
+
+    pub fn with_fields(mut self, fields: &Fields) -> Self {
+        self.fields.extend(
+            fields
+                .0
+                .iter()
+                .map(|(name, field)| (*name, field.value.clone())),
+        );
+        self
+    }
+
+    /// Where a field holds the handle of another resource, puts that resource's ID in its place.
+    pub fn name_handles<'a>(&mut self, id_of: impl Fn(&str) -> Option<&'a ResourceId>) {
+        for value in self.fields.values_mut() {
+            if let Value::Text(text) = value
+                && let Some(id) = id_of(text)
+            {
+                *text = id.to_string();
+            }
+        }
+    }
+
+    pub fn needing(mut self, need: impl Into<Need>) -> Self {
+        self.needs.push(need.into());
+        self
+    }
+
+    /// None for a resource of another kind.
+    pub fn found<K: Kind>(&self) -> Option<&K::Found> {
+        let found: &dyn Any = self.found.as_deref()?;
+        found.downcast_ref::<FoundAs<K>>().map(|found| &found.0)
+    }
+
+    pub async fn delete(&self, client: &dyn Client) -> Result<()> {
+        let found = self.found.as_ref().ok_or_else(|| self.not_listed())?;
+        retry(|| found.remove(client, self)).await?;
+        client.note_deleted(self);
+        Ok(())
+    }
+
+    pub(super) fn not_listed(&self) -> Error {
+        Error::failed(format!(
+            "{} is known only from a profile, so it cannot be changed",
+            self.id
+        ))
     }
 }

@@ -1,13 +1,46 @@
-//! Trying again, for errors that pass and for conditions that take time.
+//! Trying again, for retryable errors and for conditions that take time.
 
 use std::time::{Duration, Instant};
 
 use backon::{ExponentialBuilder, Retryable};
 
-use crate::error::{Error, Kind, Result};
+use crate::error::{Classified, Error, Result};
 
 /// Spans GCE's per-minute rate limits and the five minutes that AWS allows for consistency.
 const PATIENCE: Duration = Duration::from_secs(300);
+
+/// Neither is retryable: patience is spent once.
+#[derive(Debug, thiserror::Error)]
+enum Timeout {
+    #[error("{last} (still so after {} s)", .waited.as_secs())]
+    Retrying {
+        waited: Duration,
+        #[source]
+        last: Error,
+    },
+    #[error("gave up after {} s waiting for {what}{}", .limit.as_secs(), reason(.last))]
+    Polling {
+        what: String,
+        limit: Duration,
+        #[source]
+        last: Option<Error>,
+    },
+}
+
+impl Classified for Timeout {
+    fn remedy(&self) -> Option<String> {
+        match self {
+            Self::Retrying { last, .. } => last.remedy().map(String::from),
+            Self::Polling { .. } => None,
+        }
+    }
+}
+
+fn reason(last: &Option<Error>) -> String {
+    last.as_ref()
+        .map(|error| format!(": {error}"))
+        .unwrap_or_default()
+}
 
 /// Says when a wait has lasted long enough to be mentioned: after 10 s, and then at growing intervals.
 struct Reminder {
@@ -33,7 +66,7 @@ impl Reminder {
     }
 }
 
-/// Repeats `work` with back-off while it fails with a passing error. `SCALEOUT_RETRY_SECONDS` sets for how long.
+/// Repeats `work` with back-off while it fails with a retryable error. `SCALEOUT_RETRY_SECONDS` sets for how long.
 pub async fn retry<T, F: Future<Output = Result<T>>>(work: impl FnMut() -> F) -> Result<T> {
     let chosen = std::env::var("SCALEOUT_RETRY_SECONDS")
         .ok()
@@ -67,20 +100,20 @@ pub async fn retry_for<T, F: Future<Output = Result<T>>>(
             );
         }
     };
-    let is_worth_retrying = |error: &Error| error.is_passing() && started.elapsed() < patience;
+    let is_worth_retrying = |error: &Error| error.is_retryable() && started.elapsed() < patience;
     let outcome = work
         .retry(backoff)
         .when(is_worth_retrying)
         .notify(tell)
         .await;
-    outcome.map_err(|error| match error.kind {
-        Kind::Passing => Error {
-            kind: Kind::Failed,
-            message: format!("{error} (still so after {} s)", started.elapsed().as_secs()),
-            ..error
-        },
-        _ => error,
-    })
+    match outcome {
+        Err(last) if last.is_retryable() => Err(Timeout::Retrying {
+            waited: started.elapsed(),
+            last,
+        }
+        .into()),
+        other => other,
+    }
 }
 
 /// Asks until there is an answer, at intervals of a twentieth of the time so far, so that
@@ -93,22 +126,25 @@ pub async fn poll<T, F: Future<Output = Result<Option<T>>>>(
     let started = Instant::now();
     let mut reminder = Reminder::new();
     loop {
-        let last_error = match ask().await {
+        let last = match ask().await {
             Ok(Some(answer)) => return Ok(answer),
-            Ok(None) => String::new(),
-            Err(error) if error.is_passing() => format!(": {error}"),
+            Ok(None) => None,
+            Err(error) if error.is_retryable() => Some(error),
             Err(error) => return Err(error),
         };
         if started.elapsed() >= limit {
-            return Err(Error::failed(format!(
-                "gave up after {} s waiting for {what}{last_error}",
-                limit.as_secs()
-            )));
+            return Err(Timeout::Polling {
+                what: what.into(),
+                limit,
+                last,
+            }
+            .into());
         }
         if reminder.is_due() {
             tracing::info!(
-                "still waiting for {what} after {} s{last_error}",
-                started.elapsed().as_secs()
+                "still waiting for {what} after {} s{}",
+                started.elapsed().as_secs(),
+                reason(&last)
             );
         }
         tokio::time::sleep(

@@ -5,12 +5,9 @@ use std::sync::Mutex;
 use async_trait::async_trait;
 use tokio::sync::Notify;
 
-use super::{Action, Driver, Live, OnChange, Resource, diff, execute};
+use super::diff::{Conflict, Conflicts};
+use super::*;
 use crate::error::{Error, Result};
-
-fn thing(name: &str, needs: &[&str]) -> Resource {
-    Resource::new("thing", name).after(needs.iter().map(|needed| format!("thing/{needed}")))
-}
 
 /// Behaves as each resource's name says.
 #[derive(Default)]
@@ -19,42 +16,87 @@ struct Scripted {
     release: Notify,
 }
 
-#[async_trait]
-impl Driver for Scripted {
-    async fn create(&self, resource: &Resource) -> Result<()> {
-        match resource.name.as_str() {
+impl Client for Scripted {}
+
+impl Scripted {
+    async fn act(&self, name: &str) -> Result<()> {
+        match name {
             "slow" | "endless-wait" => self.release.notified().await,
             "releaser" => self.release.notify_one(),
             _ => {}
         }
         let mut log = self.log.lock().unwrap();
-        log.push(resource.name.clone());
-        match resource.name.as_str() {
+        log.push(name.into());
+        match name {
             "denied" => Err(Error::failed("quota")),
             "throttled" if log.iter().filter(|name| *name == "throttled").count() < 3 => {
-                Err(Error::passing("later"))
+                Err(Error::retryable("later"))
             }
             _ => Ok(()),
         }
     }
+}
 
-    async fn update(&self, resource: &Resource, _: &Live) -> Result<()> {
-        self.create(resource).await
+#[derive(Default)]
+struct Thing(Fields);
+
+#[async_trait]
+impl Kind for Thing {
+    const NAME: &'static str = "thing";
+    type Client = Scripted;
+    type Found = ();
+
+    fn fields(&self) -> Fields {
+        self.0.clone()
     }
 
-    async fn delete(&self, live: &Live) -> Result<()> {
-        self.create(&thing(&live.name, &[])).await
+    async fn create(&self, client: &Scripted, resource: &Resource) -> Result<()> {
+        client.act(resource.name()).await
     }
 
-    fn only_waits(&self, resource: &Resource) -> bool {
-        resource.name == "endless-wait"
+    async fn delete(client: &Scripted, live: &Live, (): &()) -> Result<()> {
+        client.act(live.name()).await
     }
 }
 
+struct Step(Change);
+
+impl Task for Step {
+    fn id(&self) -> ResourceId {
+        self.0.id()
+    }
+
+    fn action(&self) -> Action {
+        self.0.action
+    }
+
+    fn is_interruptible(&self) -> bool {
+        self.0.id.name == "endless-wait"
+    }
+}
+
+fn thing(name: &str, needs: &[&str]) -> Resource {
+    Resource::new(name, Thing::default()).after(needs.iter().map(Thing::id))
+}
+
+fn found(name: &str, owner: Option<&str>) -> Live {
+    Live::new::<Thing>(name, owner.map(String::from), ())
+}
+
 async fn run(wanted: Vec<Resource>, found: Vec<Live>) -> (Result<()>, Vec<String>) {
-    let driver = Scripted::default();
-    let outcome = execute(&diff(wanted, found, "us").unwrap(), &driver, false, &|_| {}).await;
-    (outcome, driver.log.into_inner().unwrap())
+    let client = Scripted::default();
+    let apply = async |step: &Step| {
+        step.0.delete(&client).await?;
+        step.0.write(&client).await
+    };
+    let outcome = execute(
+        &diff(wanted, found, "us").unwrap().map(Step),
+        OnFailure::Stop,
+        apply,
+        &|_| {},
+    )
+    .await;
+    (outcome, client.log.into_inner().unwrap())
 }
 
 #[tokio::test]
@@ -73,7 +115,7 @@ async fn a_step_does_not_wait_for_its_wave() {
 }
 
 #[tokio::test]
-async fn only_passing_errors_are_retried_and_a_failure_abandons_waits() {
+async fn only_retryable_errors_are_retried_and_a_failure_abandons_waits() {
     let wanted = vec![
         thing("endless-wait", &[]),
         thing("throttled", &[]),
@@ -82,7 +124,7 @@ async fn only_passing_errors_are_retried_and_a_failure_abandons_waits() {
     ];
     let (outcome, log) = run(wanted, Vec::new()).await;
     assert_eq!(
-        outcome.unwrap_err().message,
+        outcome.unwrap_err().to_string(),
         "cannot create thing/denied: quota"
     );
     assert_eq!(log, ["throttled", "throttled", "throttled", "denied"]);
@@ -91,56 +133,91 @@ async fn only_passing_errors_are_retried_and_a_failure_abandons_waits() {
 #[tokio::test]
 async fn deletion_runs_backwards_and_spares_what_is_not_ours() {
     let found = vec![
-        thing("a", &[]).as_live("us"),
-        thing("b", &["a"]).as_live("us"),
-        thing("theirs", &[]).as_live("them"),
-        Live::new("thing", "unmarked", None),
+        found("a", Some("us")),
+        found("b", Some("us")).needing(Thing::id("a")),
+        found("theirs", Some("them")),
+        found("unmarked", None),
     ];
     assert_eq!(run(Vec::new(), found).await.1, ["b", "a"]);
 }
 
-#[test]
-fn each_field_changes_in_its_own_way() {
-    let action = |on_change: OnChange, to: &str| {
-        let live = thing("a", &[])
-            .field("size", "20GB", OnChange::Update)
-            .as_live("us");
-        diff(
-            vec![thing("a", &[]).field("size", to, on_change)],
-            vec![live],
-            "us",
-        )
-        .map(|changes| changes[0].action)
-        .ok()
-    };
-    assert_eq!(action(OnChange::Replace, "20GB"), Some(Action::Keep));
-    assert_eq!(action(OnChange::Replace, "30GB"), Some(Action::Replace));
-    assert_eq!(action(OnChange::Grow, "100GB"), Some(Action::Update));
-    assert_eq!(action(OnChange::Grow, "10GB"), None);
-    assert_eq!(action(OnChange::Refuse("no"), "30GB"), None);
+/// The action and the live value as shown; None for a refusal.
+fn compared(wanted: Fields, live: Live) -> Option<(Action, String)> {
+    let graph = diff(vec![Resource::new("a", Thing(wanted))], vec![live], "us").ok()?;
+    let change = graph.tasks().next().unwrap();
+    Some((
+        change.action,
+        change
+            .differences
+            .iter()
+            .map(|difference| difference.from.as_str())
+            .collect(),
+    ))
 }
 
 #[test]
-fn a_foreign_namesake_and_a_circle_are_refused() {
-    let foreign = diff(
-        vec![thing("a", &[])],
-        vec![Live::new("thing", "a", None)],
+fn each_field_changes_in_its_own_way() {
+    let live = || {
+        found("a", Some("us"))
+            .field("type", "old")
+            .size("size", Some(20))
+    };
+    let action = |wanted| compared(wanted, live()).map(|(action, _)| action);
+    let fields = Fields::default;
+    assert_eq!(action(fields().replaces("type", "old")), Some(Action::Keep));
+    assert_eq!(
+        action(fields().replaces("type", "new").grows("size", 100u32)),
+        Some(Action::Replace)
+    );
+    assert_eq!(action(fields().grows("size", 100u32)), Some(Action::Update));
+    assert_eq!(action(fields().grows("size", 10u32)), None);
+    assert_eq!(action(fields().fixed("type", "new", "no")), None);
+}
+
+#[test]
+fn a_field_that_cannot_be_read_is_shown_and_never_equal() {
+    let unread = |wanted| compared(wanted, found("a", Some("us")));
+    let fields = Fields::default;
+    assert_eq!(
+        unread(fields().updates("type", "")),
+        Some((Action::Update, "(unknown)".into()))
+    );
+    assert_eq!(
+        unread(fields().replaces("type", "new")),
+        Some((Action::Replace, "(unknown)".into()))
+    );
+    assert_eq!(unread(fields().fixed("type", "new", "no")), None);
+}
+
+#[test]
+fn a_foreign_namesake_and_a_dependency_on_nothing_are_refused() {
+    let error = diff(vec![thing("a", &["typo"])], vec![found("a", None)], "us")
+        .err()
+        .unwrap();
+    let dangling = Conflict::Dangling {
+        id: Thing::id("a"),
+        needed: Thing::id("typo"),
+    };
+    assert_eq!(
+        error.find::<Conflicts>().unwrap().0,
+        [Conflict::Foreign(Thing::id("a")), dangling]
+    );
+}
+
+#[test]
+fn sorting_names_the_tasks_in_a_cycle() {
+    let graph = diff(
+        vec![thing("a", &["b"]), thing("b", &["a"]), thing("c", &[])],
+        Vec::new(),
         "us",
-    );
-    assert!(
-        foreign
-            .unwrap_err()
-            .message
-            .contains("thing/a exists but does not belong")
-    );
-    assert!(
-        diff(
-            vec![thing("a", &["b"]), thing("b", &["a"])],
-            Vec::new(),
-            "us"
-        )
-        .unwrap_err()
-        .message
-        .contains("circle")
-    );
+    )
+    .unwrap();
+    let stuck: Vec<String> = graph
+        .sorted()
+        .err()
+        .unwrap()
+        .into_iter()
+        .map(|change| change.id.name)
+        .collect();
+    assert_eq!(stuck, ["a", "b"]);
 }

@@ -8,10 +8,11 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Api, Object};
+use super::{Api, KubeError, Object};
 use crate::digest::fingerprint;
 use crate::engine::retry_for;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::profile::ApiDialect;
 
 const DIGEST_ANNOTATION: &str = "scaleout.io/digest";
 /// For a kind, tenant or namespace that was made a moment ago.
@@ -211,17 +212,15 @@ impl Api {
         let mut marked = object.clone();
         marked["metadata"]["annotations"][DIGEST_ANNOTATION] = digest.as_str().into();
         let attempt = || async {
-            let unknown = || {
-                Error::passing(format!(
-                    "the API server has no kind {} in {}",
-                    reference.kind, reference.api_version
-                ))
+            let unknown = || KubeError::UnknownKind {
+                kind: reference.kind.clone(),
+                api_version: reference.api_version.clone(),
             };
             let collection = self.collection(&reference).await?.ok_or_else(unknown)?;
             let path = format!("{collection}/{}", reference.name);
             match self.get(&path).await? {
                 Some(live) if applied_digest(&live) == digest => Ok(()),
-                _ if !self.is_arktos => {
+                _ if self.flavor.api == ApiDialect::Current => {
                     let applied = format!("{path}?fieldManager=scaleout&force=true");
                     self.send(
                         Method::PATCH,

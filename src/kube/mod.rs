@@ -1,6 +1,7 @@
 //! A small client for API servers, which knows Arktos' tenant paths.
 
 mod apply;
+mod error;
 mod object;
 mod timeouts;
 
@@ -15,9 +16,11 @@ use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
 pub use apply::{ObjectSet, Reference};
+pub use error::{KubeError, is_certificate_expiry};
 pub use object::Object;
 
-use crate::error::{Context, Error, Result, with_causes};
+use crate::error::{Context, Error, Result};
+use crate::profile::Flavor;
 use timeouts::Timeouts;
 
 const MAKING: &str = "cannot make a client from the cluster's certificates";
@@ -40,7 +43,7 @@ pub struct Api {
     servers: Vec<String>,
     preferred: AtomicUsize,
     token: Option<String>,
-    pub is_arktos: bool,
+    pub flavor: Flavor,
     /// Discovery documents by API version.
     kinds: Mutex<HashMap<String, Value>>,
 }
@@ -79,14 +82,16 @@ impl Reply {
         )
     }
 
-    fn into_json(self, doing: &str) -> Result<Value> {
-        let message = || format!("{doing}: {}", self.complaint());
-        match self.status.as_u16() {
-            200..=299 => Ok(self.json()),
-            // A missing kind or namespace is usually one that was made a moment ago.
-            404 | 408 | 409 | 429 | 500.. => Err(Error::passing(message())),
-            _ => Err(Error::failed(message())),
+    fn into_json(self, request: &str) -> Result<Value> {
+        if self.status.is_success() {
+            return Ok(self.json());
         }
+        Err(KubeError::Refused {
+            request: request.into(),
+            status: self.status.as_u16(),
+            complaint: self.complaint(),
+        }
+        .into())
     }
 }
 
@@ -95,7 +100,7 @@ impl Api {
         servers: Vec<String>,
         authority: &str,
         credential: Credential,
-        is_arktos: bool,
+        flavor: Flavor,
     ) -> Result<Self> {
         let (mut identity, mut token) = (None, None);
         match credential {
@@ -113,7 +118,7 @@ impl Api {
             servers,
             preferred: AtomicUsize::new(0),
             token,
-            is_arktos,
+            flavor,
             kinds: Mutex::default(),
         })
     }
@@ -155,7 +160,7 @@ impl Api {
         body: Option<(&str, &Value)>,
     ) -> Result<Reply> {
         let first = self.preferred.load(Ordering::Relaxed);
-        let mut outcome = Err(Error::passing("no master is running"));
+        let mut outcome = Err(KubeError::NoServer.into());
         for at in (0..self.servers.len()).map(|step| (first + step) % self.servers.len()) {
             outcome = self
                 .send_to(&self.servers[at], method.clone(), path, body)
@@ -213,13 +218,10 @@ impl Api {
             if error.is_timeout() {
                 timeouts.note_exceeded(server);
             }
-            let causes = with_causes(&error.without_url());
-            Error::passing(format!(
-                "{server} does not answer: {}",
-                causes
-                    .trim_start_matches("error sending request: ")
-                    .trim_start_matches("client error (Connect): ")
-            ))
+            Error::from(KubeError::Unreachable {
+                server: server.into(),
+                source: error.without_url(),
+            })
         };
         let response = request.send().await.map_err(silent)?;
         let certificate = response
@@ -250,7 +252,7 @@ impl Api {
                 api.servers.join(","),
                 limit.as_millis()
             );
-            Err(Error::failed("no answer in time"))
+            Err(KubeError::TimedOut(limit).into())
         })
     }
 
@@ -327,7 +329,7 @@ impl Api {
         } else {
             "api"
         };
-        if self.is_arktos && !tenant.is_empty() {
+        if self.flavor.has_tenants && !tenant.is_empty() {
             format!("/{root}/{api_version}/tenants/{tenant}")
         } else {
             format!("/{root}/{api_version}")

@@ -1,5 +1,6 @@
 //! Turns descriptions into P-256 keys and certificates.
 
+use std::collections::btree_map::Entry;
 use std::net::Ipv4Addr;
 
 use chrono::{DateTime, Duration, Utc};
@@ -13,6 +14,7 @@ use rcgen::{
 use super::{Authority, Item, KeyedCertificate, Secrets, Subject};
 use crate::digest::random_hex;
 use crate::error::{Context, Error, Result};
+use crate::id::PartitionId;
 
 const AUTHORITY_DAYS: i64 = 20 * 365;
 
@@ -23,7 +25,7 @@ pub struct Mint<'a> {
 
 impl Secrets {
     /// Adds what these partitions lack and changes nothing that exists.
-    pub fn extend<'a>(&mut self, partitions: impl Iterator<Item = &'a str>) -> Result<()> {
+    pub fn extend(&mut self, partitions: impl Iterator<Item = PartitionId>) -> Result<()> {
         if self.admin_token.is_empty() {
             self.admin_token = random_hex(48);
         }
@@ -36,17 +38,14 @@ impl Secrets {
                     Authority::Aggregator,
                     Authority::Observers,
                 ]
-                .map(|kind| kind(partition.into())),
+                .map(|kind| kind(partition)),
             );
-            if !self.service_account_keys.contains_key(partition) {
-                self.service_account_keys
-                    .insert(partition.into(), new_key()?.serialize_pem());
+            if let Entry::Vacant(entry) = self.service_account_keys.entry(partition) {
+                entry.insert(new_key()?.serialize_pem());
             }
         }
         for authority in wanted {
-            if let std::collections::btree_map::Entry::Vacant(entry) =
-                self.authorities.entry(authority.to_string())
-            {
+            if let Entry::Vacant(entry) = self.authorities.entry(authority.to_string()) {
                 let key = new_key()?;
                 let certificate = authority_params(&authority)
                     .self_signed(&key)
@@ -70,7 +69,7 @@ impl Mint<'_> {
             Item::AuthorityKey(authority) => Ok(self.authority(authority)?.key.clone()),
             Item::Client(authority, subject) => self
                 .client(authority, subject)
-                .map(|(certificate, key)| certificate + &key),
+                .map(|client| client.certificate + &client.key),
             Item::Server {
                 authority,
                 name,
@@ -102,8 +101,7 @@ impl Mint<'_> {
         }
     }
 
-    /// The certificate and the key.
-    pub fn client(&self, authority: &Authority, subject: &Subject) -> Result<(String, String)> {
+    pub fn client(&self, authority: &Authority, subject: &Subject) -> Result<KeyedCertificate> {
         let mut params = params(&subject.user, self.not_after);
         let (organisation, unit) = match &subject.tenant {
             Some(tenant) => (Some(format!("tenant:{tenant}")), subject.group.clone()),
@@ -119,7 +117,10 @@ impl Mint<'_> {
         }
         params.extended_key_usages = vec![ClientAuth];
         let key = new_key()?;
-        Ok((self.sign(&params, &key, authority)?, key.serialize_pem()))
+        Ok(KeyedCertificate {
+            certificate: self.sign(&params, &key, authority)?,
+            key: key.serialize_pem(),
+        })
     }
 
     /// Sections start with `# key` or with `# ` and the first three octets that the certificate covers.
@@ -180,7 +181,7 @@ impl Mint<'_> {
             .ok_or_else(|| missing(authority))
     }
 
-    fn service_account_key(&self, partition: &str) -> Result<&String> {
+    fn service_account_key(&self, partition: &PartitionId) -> Result<&String> {
         self.secrets
             .service_account_keys
             .get(partition)

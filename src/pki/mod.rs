@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 
 pub use mint::{Mint, expiry_of};
 
+use crate::id::PartitionId;
+
 /// Each partition trusts authorities of its own, so a credential for one opens no other.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Authority {
@@ -21,11 +23,11 @@ pub enum Authority {
     Servers,
     /// Signs what kubelets serve with, which therefore cannot pose as an API server.
     Kubelets,
-    Clients(String),
-    Etcd(String),
-    Aggregator(String),
+    Clients(PartitionId),
+    Etcd(PartitionId),
+    Aggregator(PartitionId),
     /// Trusted by the controller manager and the scheduler alone.
-    Observers(String),
+    Observers(PartitionId),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -51,8 +53,8 @@ pub enum Item {
     },
     /// One key and a certificate per /24, since a cloud may give a node any address of its subnet.
     KubeletServing(Ipv4Net),
-    ServiceAccountKey(String),
-    ServiceAccountPublicKey(String),
+    ServiceAccountKey(PartitionId),
+    ServiceAccountPublicKey(PartitionId),
     /// The API servers' token file: TLS ends at the proxy, so only a token passes through it.
     AdminTokenFile,
 }
@@ -61,14 +63,14 @@ pub enum Item {
 #[serde(rename_all = "camelCase")]
 pub struct Secrets {
     authorities: BTreeMap<String, KeyedCertificate>,
-    service_account_keys: BTreeMap<String, String>,
+    service_account_keys: BTreeMap<PartitionId, String>,
     pub admin_token: String,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct KeyedCertificate {
-    certificate: String,
-    key: String,
+pub struct KeyedCertificate {
+    pub certificate: String,
+    pub key: String,
 }
 
 impl fmt::Display for Authority {

@@ -2,53 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::flavor::Flavor;
 use super::quantity::{Period, Version};
 use super::types::{
-    Aws, Distribution, Gce, MachineKind, Master, NetworkProvider, Pool, Profile, ProviderChoice,
+    Aws, Distribution, Gce, MachineKind, Master, NetworkProvider, Pool, Profile,
+    ResourcePartitionOverride, Rollout, TenantPartitionOverride,
 };
-
-/// The one provider that a valid profile names.
-#[derive(Clone, Copy)]
-pub enum Platform<'a> {
-    Local,
-    Gce(&'a Gce),
-    Aws(&'a Aws),
-}
-
-impl ProviderChoice {
-    pub fn platform(&self) -> Platform<'_> {
-        match (&self.gce, &self.aws) {
-            (Some(gce), _) => Platform::Gce(gce),
-            (_, Some(aws)) => Platform::Aws(aws),
-            _ => Platform::Local,
-        }
-    }
-
-    pub fn name(&self) -> &'static str {
-        match self.platform() {
-            Platform::Local => "local",
-            Platform::Gce(_) => "gce",
-            Platform::Aws(_) => "aws",
-        }
-    }
-
-    pub fn is_local(&self) -> bool {
-        matches!(self.platform(), Platform::Local)
-    }
-
-    /// Otherwise this computer reaches every machine by its internal address.
-    pub fn has_public_masters(&self) -> bool {
-        self.gce.as_ref().is_none_or(Gce::has_public_masters)
-    }
-
-    pub fn has_existing_subnet(&self) -> bool {
-        match self.platform() {
-            Platform::Local => false,
-            Platform::Gce(gce) => gce.subnet.is_some(),
-            Platform::Aws(aws) => aws.subnet.is_some(),
-        }
-    }
-}
+use crate::id::PartitionId;
 
 impl Gce {
     pub fn region(&self) -> &str {
@@ -88,8 +48,11 @@ impl MachineKind {
 }
 
 impl Profile {
-    pub fn is_arktos(&self) -> bool {
-        self.release.distribution == Distribution::Arktos
+    pub const DEFAULT_DNS_DOMAIN: &str = "cluster.local";
+    pub const DEFAULT_CERTIFICATE_VALIDITY: Period = Period::days(730);
+
+    pub fn flavor(&self) -> Flavor {
+        Flavor::of(self.release.distribution, self.version())
     }
 
     pub fn is_mizar(&self) -> bool {
@@ -97,20 +60,9 @@ impl Profile {
     }
 
     pub fn version(&self) -> Version {
-        self.release.version.unwrap_or(if self.is_arktos() {
-            Version(1, 0, 0)
-        } else {
-            Version(1, 34, 3)
-        })
-    }
-
-    /// The cgroup version that the release's kubelet cannot do without.
-    pub fn required_cgroup(&self) -> Option<u8> {
-        if self.is_arktos() {
-            Some(1)
-        } else {
-            (self.version() >= Version(1, 35, 0)).then_some(2)
-        }
+        self.release
+            .version
+            .unwrap_or(Flavor::default_version(self.release.distribution))
     }
 
     pub fn service_support(&self) -> bool {
@@ -121,50 +73,71 @@ impl Profile {
         self.network
             .dns_domain
             .as_deref()
-            .unwrap_or("cluster.local")
+            .unwrap_or(Self::DEFAULT_DNS_DOMAIN)
     }
 
     pub fn routes_tenants(&self) -> bool {
-        self.is_arktos() && self.proxy.enabled.unwrap_or(true)
+        self.flavor().has_tenants && self.proxy.enabled.unwrap_or(true)
     }
 
     pub fn certificate_validity(&self) -> Period {
-        self.certificates.validity.unwrap_or(Period::days(730))
+        self.certificates
+            .validity
+            .unwrap_or(Self::DEFAULT_CERTIFICATE_VALIDITY)
     }
 
-    pub fn tp_ids(&self) -> Vec<u32> {
-        ids(&self.tenant_partitions.ids, self.tenant_partitions.count).unwrap_or_else(|| vec![1])
+    pub fn tp_ids(&self) -> Vec<PartitionId> {
+        self.tp_numbers()
+            .into_iter()
+            .map(PartitionId::Tenant)
+            .collect()
     }
 
-    pub fn rp_ids(&self) -> Vec<u32> {
+    fn tp_numbers(&self) -> Vec<u32> {
+        numbers(&self.tenant_partitions.ids, self.tenant_partitions.count)
+            .unwrap_or_else(|| vec![1])
+    }
+
+    pub fn rp_ids(&self) -> Vec<PartitionId> {
         // A stock control plane without nodes could run no pod.
         let implied = || {
-            if self.is_arktos() {
+            if self.flavor().is_scale_out() {
                 vec![1]
             } else {
-                self.tp_ids()
+                self.tp_numbers()
             }
         };
-        ids(
+        let numbers = numbers(
             &self.resource_partitions.ids,
             self.resource_partitions.count,
         )
-        .unwrap_or_else(implied)
+        .unwrap_or_else(implied);
+        numbers.into_iter().map(PartitionId::Resource).collect()
+    }
+
+    pub fn partition_ids(&self) -> Vec<PartitionId> {
+        [self.tp_ids(), self.rp_ids()].concat()
+    }
+
+    pub fn tp_override(&self, id: PartitionId) -> Option<&TenantPartitionOverride> {
+        self.tenant_partitions.overrides.get(&id.to_string())
+    }
+
+    pub fn rp_override(&self, id: PartitionId) -> Option<&ResourcePartitionOverride> {
+        self.resource_partitions.overrides.get(&id.to_string())
     }
 
     /// The master settings of a partition of either kind, its overrides applied.
-    pub fn master(&self, partition: &str) -> Master {
-        let (tps, rps) = (&self.tenant_partitions, &self.resource_partitions);
-        let (shared, own) = if partition.starts_with("tp-") {
-            (
-                &tps.master,
-                tps.overrides.get(partition).map(|own| &own.master),
-            )
-        } else {
-            (
-                &rps.master,
-                rps.overrides.get(partition).map(|own| &own.master),
-            )
+    pub fn master(&self, id: PartitionId) -> Master {
+        let (shared, own) = match id {
+            PartitionId::Tenant(_) => (
+                &self.tenant_partitions.master,
+                self.tp_override(id).map(|own| &own.master),
+            ),
+            PartitionId::Resource(_) => (
+                &self.resource_partitions.master,
+                self.rp_override(id).map(|own| &own.master),
+            ),
         };
         let (own, shared) = (own.cloned().unwrap_or_default(), shared.clone());
         Master {
@@ -179,12 +152,12 @@ impl Profile {
     }
 
     /// The pools of a resource partition, its overrides applied.
-    pub fn pools(&self, partition: &str) -> BTreeMap<String, Pool> {
+    pub fn pools(&self, id: PartitionId) -> BTreeMap<String, Pool> {
         let mut pools = self.resource_partitions.pools.clone();
         if pools.is_empty() {
             pools.insert("default".into(), Pool::default());
         }
-        let overrides = self.resource_partitions.overrides.get(partition);
+        let overrides = self.rp_override(id);
         for (name, own) in overrides.map(|own| own.pools.clone()).unwrap_or_default() {
             let shared = pools.remove(&name).unwrap_or_default();
             let pool = Pool {
@@ -197,6 +170,12 @@ impl Profile {
                 labels: shared.labels.into_iter().chain(own.labels).collect(),
                 taints: own.taints.or(shared.taints),
                 hollow_nodes: own.hollow_nodes.or(shared.hollow_nodes),
+                rollout: Rollout {
+                    max_unavailable: own
+                        .rollout
+                        .max_unavailable
+                        .or(shared.rollout.max_unavailable),
+                },
             };
             pools.insert(name, pool);
         }
@@ -210,7 +189,7 @@ impl Pool {
     }
 }
 
-fn ids(listed: &Option<Vec<u32>>, count: Option<u32>) -> Option<Vec<u32>> {
+fn numbers(listed: &Option<Vec<u32>>, count: Option<u32>) -> Option<Vec<u32>> {
     let mut ids = listed
         .clone()
         .or_else(|| count.map(|count| (1..=count.min(super::MAX_PARTITIONS)).collect()))?;

@@ -1,8 +1,9 @@
 //! The kinds of text that the schema names in `format`.
 
 use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
 
-use super::quantity::{Period, Size, Version};
+use super::quantity::{Period, Share, Size, Version};
 
 /// Returns what is wrong, as the rest of a sentence that starts with the value.
 pub fn check(format: &str, text: &str) -> Result<(), String> {
@@ -17,6 +18,7 @@ pub fn check(format: &str, text: &str) -> Result<(), String> {
     match format {
         "size" => text.parse::<Size>().map(drop),
         "period" => text.parse::<Period>().map(drop),
+        "share" => text.parse::<Share>().map(drop),
         "version" => text.parse::<Version>().map(drop),
         "cidr" => cidr(text),
         "cluster-name" => require(
@@ -97,10 +99,30 @@ fn is_taint(text: &str) -> bool {
     })
 }
 
-pub fn octets(text: &str) -> Option<(u8, u8)> {
+/// A span of first octets. State records it as a pair.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "[u8; 2]", into = "[u8; 2]")]
+pub struct Octets {
+    pub first: u8,
+    pub last: u8,
+}
+
+impl From<[u8; 2]> for Octets {
+    fn from([first, last]: [u8; 2]) -> Self {
+        Self { first, last }
+    }
+}
+
+impl From<Octets> for [u8; 2] {
+    fn from(octets: Octets) -> Self {
+        [octets.first, octets.last]
+    }
+}
+
+pub fn octets(text: &str) -> Option<Octets> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     let (first, last) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
-    (11 <= first && first <= last && last <= 99).then_some((first, last))
+    (11 <= first && first <= last && last <= 99).then_some(Octets { first, last })
 }
 
 fn cidr(text: &str) -> Result<(), String> {

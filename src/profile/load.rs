@@ -101,11 +101,18 @@ pub fn read_bounded(input: impl Read, name: &str) -> Result<String> {
 }
 
 pub fn parse(text: &str, file: &str, overrides: &Overrides) -> Result<Loaded> {
+    let mut loaded = parse_fields(text, file, overrides)?;
+    add_unexplained(&mut loaded.problems, validate::problems(&loaded.profile));
+    Ok(loaded)
+}
+
+/// Checks each field alone, and none of the rules between them.
+fn parse_fields(text: &str, file: &str, overrides: &Overrides) -> Result<Loaded> {
     let root = tree::parse(text)
         .map_err(|error| Error::invalid(format!("{file}:{}: {}", error.line, error.message)))?;
     let mut reading = Reading::default();
     let value = reading.read(&root, &schema(), "");
-    let (source, mut problems) = (
+    let (source, problems) = (
         Source {
             file: file.into(),
             lines: reading.lines,
@@ -124,13 +131,14 @@ pub fn parse(text: &str, file: &str, overrides: &Overrides) -> Result<Loaded> {
     }
     if let Some(release) = &overrides.release {
         // A flag's path starts in the working folder, not in the profile's.
-        let absolute = std::path::absolute(release)
-            .ok()
-            .filter(|_| !release.contains("://"));
+        let absolute = if release.contains("://") {
+            None
+        } else {
+            std::path::absolute(release).ok()
+        };
         profile.release.source =
             Some(absolute.map_or_else(|| release.clone(), |path| path.display().to_string()));
     }
-    add_unexplained(&mut problems, validate::problems(&profile));
     Ok(Loaded {
         profile,
         folder: PathBuf::new(),
@@ -142,7 +150,11 @@ pub fn parse(text: &str, file: &str, overrides: &Overrides) -> Result<Loaded> {
 /// A value that was left out for being wrong must not be reported again, as missing or for what its default implies.
 fn add_unexplained(known: &mut Vec<Problem>, more: Vec<Problem>) {
     let follows_from = |problem: &Problem, earlier: &str| {
-        earlier.starts_with(&problem.field) || problem.message.contains(&format!("set {earlier}"))
+        earlier.starts_with(&problem.field)
+            || problem
+                .cured_by
+                .as_ref()
+                .is_some_and(|cure| earlier.starts_with(cure))
     };
     let explained = |problem: &Problem| {
         known
@@ -215,7 +227,7 @@ impl Source {
     }
 }
 
-/// Holds a profile from state or a saved plan to the rules of a file, since anyone may have edited it.
+/// Holds a profile from a saved plan to the rules of a file, since anyone may have edited it.
 pub fn reload(profile: &Profile, origin: &str) -> Result<Loaded> {
     let loaded = parse(
         &format!("{:#}", to_written(profile)),
@@ -224,6 +236,17 @@ pub fn reload(profile: &Profile, origin: &str) -> Result<Loaded> {
     )?;
     loaded.check(Ok(()))?;
     Ok(loaded)
+}
+
+/// Checks that a profile from state is readable. A rule added since must not lock anyone out of a running cluster.
+pub fn reload_recorded(profile: &Profile) -> Result<Profile> {
+    let loaded = parse_fields(
+        &format!("{:#}", to_written(profile)),
+        "the recorded profile",
+        &Overrides::default(),
+    )?;
+    loaded.check(Ok(()))?;
+    Ok(loaded.profile)
 }
 
 /// A profile as a user would write it, without the fields that say nothing.
@@ -248,7 +271,7 @@ pub fn editor_schema() -> Value {
     fn widen(schema: &mut Value) {
         let is_quantity = matches!(
             schema["format"].as_str(),
-            Some("version" | "size" | "word" | "octets")
+            Some("version" | "size" | "share" | "word" | "octets")
         );
         if is_quantity {
             schema["type"] = serde_json::json!(["string", "number", "null"]);

@@ -2,6 +2,7 @@
 
 mod conform;
 mod defaults;
+mod flavor;
 mod formats;
 pub mod import;
 mod load;
@@ -11,13 +12,16 @@ mod tree;
 mod types;
 mod validate;
 
-pub use defaults::Platform;
-pub use formats::{check as check_format, is_label, octets};
+pub use flavor::{ApiDialect, Flavor, NodeIdentity};
+pub use formats::{Octets, check as check_format, is_label, octets};
 #[cfg(test)]
 pub use load::parse;
-pub use load::{Loaded, Overrides, editor_schema, load, read_bounded, reload, schema, to_written};
+pub use load::{
+    Loaded, Overrides, editor_schema, load, read_bounded, reload, reload_recorded, schema,
+    to_written,
+};
 pub use problem::{Problem, suggest};
-pub use quantity::{Size, Version};
+pub use quantity::{Period, Share, Size, Version};
 pub use types::*;
 
 pub const API_VERSION: &str = "scaleout/v1";

@@ -8,6 +8,8 @@ pub struct Problem {
     pub field: String,
     /// The cause, then the remedy.
     pub message: String,
+    /// Another field, whose setting would end this problem.
+    pub cured_by: Option<String>,
 }
 
 impl Problem {
@@ -15,6 +17,14 @@ impl Problem {
         Self {
             field: field.to_string(),
             message: message.to_string(),
+            cured_by: None,
+        }
+    }
+
+    pub fn cured_by(self, field: impl Display) -> Self {
+        Self {
+            cured_by: Some(field.to_string()),
+            ..self
         }
     }
 }

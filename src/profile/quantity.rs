@@ -1,4 +1,4 @@
-//! Sizes, periods and versions as people write them.
+//! Sizes, periods, shares and versions as people write them.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -16,7 +16,18 @@ pub struct Size(pub u32);
 pub struct Period(u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(pub u32, pub u32, pub u32);
+pub struct Version {
+    pub major: u32,
+    pub minor: u32,
+    pub patch: u32,
+}
+
+/// A part of a pool's machines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Share {
+    Machines(u32),
+    Percent(u32),
+}
 
 fn number_and_unit(text: &str) -> Option<(f64, String)> {
     let end = text
@@ -99,6 +110,51 @@ impl fmt::Display for Period {
     }
 }
 
+impl Share {
+    /// Rounded down, but never none.
+    pub fn of(self, machines: u32) -> usize {
+        let share = match self {
+            Self::Machines(count) => count as usize,
+            Self::Percent(percent) => machines as usize * percent as usize / 100,
+        };
+        share.max(1)
+    }
+}
+
+impl FromStr for Share {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let share = match text.strip_suffix('%') {
+            Some(percent) => percent.trim().parse().map(Self::Percent),
+            None => text.parse().map(Self::Machines),
+        };
+        match share {
+            Ok(share @ (Self::Machines(1..) | Self::Percent(1..=100))) => Ok(share),
+            _ => Err("is not a share of a pool; write a whole number from 1, or a percentage from 1% to 100%".into()),
+        }
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Machines(count) => write!(f, "{count}"),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+        }
+    }
+}
+
+impl Version {
+    pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
+        Self {
+            major,
+            minor,
+            patch,
+        }
+    }
+}
+
 impl FromStr for Version {
     type Err = String;
 
@@ -110,8 +166,8 @@ impl FromStr for Version {
             .map(|part| part.parse().ok())
             .collect();
         match parts.as_deref() {
-            Some(&[major, minor]) => Ok(Self(major, minor, 0)),
-            Some(&[major, minor, patch]) => Ok(Self(major, minor, patch)),
+            Some(&[major, minor]) => Ok(Self::new(major, minor, 0)),
+            Some(&[major, minor, patch]) => Ok(Self::new(major, minor, patch)),
             _ => Err("is not a version; write it like 1.34.3".into()),
         }
     }
@@ -119,7 +175,7 @@ impl FromStr for Version {
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
     }
 }
 
@@ -151,4 +207,5 @@ macro_rules! written_as_text {
 
 written_as_text!(Size, "size");
 written_as_text!(Period, "period");
+written_as_text!(Share, "share");
 written_as_text!(Version, "version");

@@ -6,7 +6,7 @@ use ipnet::Ipv4Net;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::quantity::{Period, Size, Version};
+use super::quantity::{Period, Share, Size, Version};
 
 /// Declares a section in which every field has a default.
 macro_rules! section {
@@ -80,6 +80,9 @@ pub struct Profile {
     /// Lifetime of certificates.
     #[serde(default)]
     pub certificates: Certificates,
+    /// How a change reaches the nodes of a running cluster.
+    #[serde(default)]
+    pub rollout: Rollout,
 }
 
 section! {
@@ -399,6 +402,15 @@ section! {
         /// Hollow (kubemark) nodes per machine, in place of a real kubelet. Default: 0.
         #[schemars(range(max = 250))]
         pub hollow_nodes: Option<u32>,
+        /// As the top-level `rollout`, for this pool.
+        pub rollout: Rollout,
+    }
+}
+
+section! {
+    pub struct Rollout {
+        /// How many of a pool's nodes restart together after the first, as a number or a percentage. Default: all at once.
+        pub max_unavailable: Option<Share>,
     }
 }
 

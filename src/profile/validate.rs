@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::defaults::Platform;
+use super::flavor::Flavor;
 use super::formats::{is_label, is_label_key, is_label_value};
 use super::problem::{Problem, shown, suggest};
-use super::quantity::{Period, Version};
+use super::quantity::Period;
 use super::types::{Pool, Profile};
+use crate::id::PartitionId;
 
 struct Rules<'a> {
     profile: &'a Profile,
@@ -16,11 +17,11 @@ struct Rules<'a> {
 }
 
 pub fn problems(profile: &Profile) -> Vec<Problem> {
-    let names = |kind: &str, ids: Vec<u32>| ids.iter().map(|id| format!("{kind}-{id}")).collect();
+    let names = |ids: Vec<PartitionId>| ids.iter().map(ToString::to_string).collect();
     let mut rules = Rules {
         profile,
-        tps: names("tp", profile.tp_ids()),
-        rps: names("rp", profile.rp_ids()),
+        tps: names(profile.tp_ids()),
+        rps: names(profile.rp_ids()),
         problems: Vec::new(),
     };
     rules.provider();
@@ -68,22 +69,27 @@ impl Rules<'_> {
             "provider",
             format!("names {named} providers; give exactly one of local, gce and aws"),
         );
-        let (stated, derived, network, lone_subnet) = match choice.platform() {
-            Platform::Local => return,
-            Platform::Gce(gce) => (
-                &gce.region,
-                gce.region(),
-                "network",
-                gce.subnet.is_some() && gce.network.is_none(),
-            ),
-            Platform::Aws(aws) => (
-                &aws.region,
-                aws.region(),
-                "vpc",
-                aws.subnet.is_some() && aws.vpc.is_none(),
-            ),
-        };
-        let section = format!("provider.{}", choice.name());
+        if let Some(gce) = &choice.gce {
+            self.region("provider.gce", &gce.region, gce.region());
+            let is_lone = gce.subnet.is_some() && gce.network.is_none();
+            self.refuse(
+                is_lone,
+                "provider.gce.subnet",
+                "an existing subnet needs its `network`; add that",
+            );
+        }
+        if let Some(aws) = &choice.aws {
+            self.region("provider.aws", &aws.region, aws.region());
+            let is_lone = aws.subnet.is_some() && aws.vpc.is_none();
+            self.refuse(
+                is_lone,
+                "provider.aws.subnet",
+                "an existing subnet needs its `vpc`; add that",
+            );
+        }
+    }
+
+    fn region(&mut self, section: &str, stated: &Option<String>, derived: &str) {
         if let Some(stated) = stated {
             let message = format!(
                 "{} is not the region of the zone, which is in {derived}; remove this line",
@@ -91,36 +97,21 @@ impl Rules<'_> {
             );
             self.refuse(stated != derived, format!("{section}.region"), message);
         }
-        self.refuse(
-            lone_subnet,
-            format!("{section}.subnet"),
-            format!("an existing subnet needs its `{network}`; add that"),
-        );
     }
 
     fn distribution(&mut self) {
         let profile = self.profile;
-        let version = profile.version();
-        if profile.is_arktos() {
-            let message = format!(
-                "Arktos {version} gives the pods of every tenant partition the API address of one, because its kubelet \
-                 keeps all their services in one cache; use 1.0 or later, or one tenant partition"
-            );
-            self.refuse(
-                version < Version(1, 0, 0) && self.tps.len() > 1,
-                "release.version",
-                message,
-            );
+        if let Some(why) = Flavor::version_problem(
+            profile.release.distribution,
+            profile.version(),
+            self.tps.len(),
+        ) {
+            self.problems
+                .push(Problem::new("release.version", why).cured_by("release.distribution"));
+        }
+        if profile.flavor().has_tenants {
             return;
         }
-        let message = format!(
-            "Kubernetes {version} is older than 1.28, the oldest that scaleout has flags for; use a newer one"
-        );
-        self.refuse(
-            version < Version(1, 28, 0),
-            "release.version",
-            format!("{message}, or set release.distribution: arktos"),
-        );
         let only_arktos = [
             (profile.is_mizar(), "network.provider", "Mizar"),
             (
@@ -136,11 +127,13 @@ impl Rules<'_> {
             ),
         ];
         for (used, field, what) in only_arktos {
-            self.refuse(
-                used,
-                field,
-                format!("{what} needs Arktos; remove this, or set release.distribution: arktos"),
-            );
+            if used {
+                let message = format!(
+                    "{what} needs Arktos; remove this, or set release.distribution: arktos"
+                );
+                self.problems
+                    .push(Problem::new(field, message).cured_by("release.distribution"));
+            }
         }
     }
 
@@ -182,7 +175,7 @@ impl Rules<'_> {
             if let Some(owner) = &own.tenant_partition {
                 let field = format!("{field}.tenantPartition");
                 self.refuse(
-                    self.profile.is_arktos(),
+                    self.profile.flavor().is_scale_out(),
                     &field,
                     "Arktos nodes serve every tenant partition; remove this",
                 );
@@ -264,14 +257,18 @@ impl Rules<'_> {
                 );
             }
         }
-        let planes = if self.profile.is_arktos() {
+        let control_planes = if self.profile.flavor().is_scale_out() {
             [&self.tps[..], &self.rps[..]].concat()
         } else {
             self.tps.clone()
         };
         for (index, addon) in self.profile.addons.iter().enumerate() {
             for partition in addon.partitions.iter().flatten() {
-                self.require_partition(format!("addons[{index}].partitions"), partition, &planes);
+                self.require_partition(
+                    format!("addons[{index}].partitions"),
+                    partition,
+                    &control_planes,
+                );
             }
         }
     }

@@ -2,20 +2,20 @@
 
 mod aws;
 mod gce;
-pub mod local;
+mod local;
+mod platform;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::process::Command;
-use std::time::Duration;
 
 use async_trait::async_trait;
+pub use platform::{Platform, platform, resources, scripts};
 
-use crate::agent::scripts::Scripts;
 use crate::blueprint::{Blueprint, Group};
-use crate::engine::{Change, Driver, Live, Resource};
-use crate::error::Result;
-use crate::profile::{Platform, Profile, ProviderChoice};
+use crate::engine::{Change, Client, Live};
+use crate::error::{Error, Result};
+use crate::id::{GroupId, MachineId};
 use crate::state::Store;
 
 /// The keys of the mark that every resource gets when it is created.
@@ -27,40 +27,51 @@ pub const SSH_USER: &str = "scaleout";
 /// What resources need besides the blueprint. An offline plan fills it with placeholders.
 pub struct Inputs<'a> {
     pub cluster_id: &'a str,
-    /// By group name. Holds no secret.
-    pub boot_scripts: &'a BTreeMap<String, String>,
+    /// They hold no secret.
+    pub boot_scripts: &'a BTreeMap<GroupId, String>,
     /// The exact image for each `Group::image`, as `resolve_image` gave it when the cluster first used it.
     pub images: &'a BTreeMap<String, String>,
 }
 
-/// The field of a resource with a `group` that counts its machines. Lowering it drains nodes first.
-pub const COUNT_FIELD: &str = "count";
-/// The field, `true` or `false`, that says whether all its machines are powered on. `up` updates it to `true`.
-pub const RUNNING_FIELD: &str = "running";
+impl Inputs<'_> {
+    fn boot_script(&self, group: &Group) -> Result<String> {
+        let script = self.boot_scripts.get(&group.name).cloned();
+        script.ok_or_else(|| Error::failed(format!("{} has no boot script", group.name)))
+    }
+
+    fn image(&self, group: &Group) -> Result<String> {
+        let image = self.images.get(&group.image).cloned();
+        image.ok_or_else(|| {
+            Error::failed(format!("the image of {} has not been resolved", group.name))
+        })
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
     /// As its `machine_facts` prints it.
-    pub name: String,
-    pub group: String,
+    pub name: MachineId,
+    pub group: GroupId,
+    /// Whether it belongs to a pool, which the profile may no longer have.
+    pub is_node: bool,
     pub address: Option<Ipv4Addr>,
     pub public_address: Option<Ipv4Addr>,
     pub running: bool,
-    /// The provider's own ID.
+    /// What the provider needs besides the name to address it.
     pub handle: String,
 }
 
 /// One cluster name in one place. Creating a provider makes no call.
 #[async_trait]
-pub trait Provider: Driver {
+pub trait Provider: Client {
     /// Where it looks, such as "GCE project p, zone z".
     fn place(&self) -> String;
 
     /// Everything that would stop these changes, each with its remedy. Writes nothing.
-    async fn preflight(&self, blueprint: &Blueprint, changes: &[Change]) -> Result<Vec<String>>;
+    async fn preflight(&self, blueprint: &Blueprint, changes: &[&Change]) -> Result<Vec<String>>;
 
     /// What may stop these changes, where `preflight` cannot tell. Writes nothing.
-    async fn warnings(&self, _changes: &[Change]) -> Vec<String> {
+    async fn warnings(&self, _changes: &[&Change]) -> Vec<String> {
         Vec::new()
     }
 
@@ -87,7 +98,7 @@ pub trait Provider: Driver {
     async fn observe(&self) -> Result<Vec<Live>>;
 
     /// The public address of a master or the proxy, once observed or created.
-    fn public_address(&self, group: &str) -> Option<Ipv4Addr>;
+    fn public_address(&self, group: &GroupId) -> Option<Ipv4Addr>;
 
     async fn machines(&self, cluster_id: &str) -> Result<Vec<Machine>>;
 
@@ -115,59 +126,5 @@ pub trait Provider: Driver {
         _wants_terminal: bool,
     ) -> Option<Command> {
         None
-    }
-
-    /// Settles what the profile leaves open and only this place can answer. State records the result.
-    fn fill_in_defaults(&self, _profile: &mut Profile, _recorded: Option<&Profile>) {}
-}
-
-/// How long a boot may take unless `--timeout` says otherwise.
-pub fn boot_timeout(profile: &Profile) -> Duration {
-    if profile.provider.is_local() {
-        local::host::boot_timeout(profile)
-    } else {
-        Duration::from_secs(900)
-    }
-}
-
-/// Pure. Resources that run machines set `group`, `COUNT_FIELD` and `RUNNING_FIELD`, and wait for no bundle.
-/// A changed boot script alone must replace nothing, so that a newer scaleout leaves machines as they are.
-pub fn resources(blueprint: &Blueprint, inputs: &Inputs) -> Result<Vec<Resource>> {
-    match blueprint.profile.provider.platform() {
-        Platform::Local => Ok(local::resources(blueprint, inputs)),
-        Platform::Gce(settings) => gce::resources(settings, blueprint, inputs),
-        Platform::Aws(settings) => aws::resources(settings, blueprint, inputs),
-    }
-}
-
-/// The ID of the resource that gives a master or the proxy its public address.
-pub fn public_address_id(blueprint: &Blueprint, group: &Group) -> String {
-    match blueprint.profile.provider.platform() {
-        Platform::Local => local::network_id(blueprint.name()),
-        Platform::Gce(_) => gce::public_address_id(group),
-        Platform::Aws(_) => aws::public_address_id(group),
-    }
-}
-
-/// The boot script and the agent, with the shell functions by which a machine reaches its store and learns who it is.
-pub fn scripts(profile: &Profile, store_name: &str) -> Result<Scripts> {
-    let fragment = match profile.provider.platform() {
-        Platform::Local => local::BOOT_FRAGMENT.into(),
-        Platform::Gce(settings) => gce::boot_fragment(settings, store_name)?,
-        Platform::Aws(settings) => aws::boot_fragment(settings, store_name)?,
-    };
-    Scripts::new(profile, &fragment)
-}
-
-/// `cluster_name` is empty for `list`. `timeout` is the user's limit for each wait, in place of the provider's own.
-pub async fn connect(
-    choice: &ProviderChoice,
-    cluster_name: &str,
-    timeout: Option<Duration>,
-) -> Result<Box<dyn Provider>> {
-    match choice.platform() {
-        Platform::Local => Ok(Box::new(local::Local::new(cluster_name, timeout))),
-        Platform::Gce(settings) => gce::connect(settings, cluster_name, timeout).await,
-        Platform::Aws(settings) => aws::connect(settings, cluster_name, timeout).await,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::profile::Version;
 use crate::programs;
 
@@ -44,9 +44,10 @@ pub async fn install(client: &Path, name: &str, version: Version, folder: &Path)
         )
         .env("CONDA_SUBDIR", "linux-64");
     let hint = "choose a version that conda-forge has, name a release.source, or set SCALEOUT_DOWNLOAD_MIRROR=official";
-    programs::run(&mut command).await.map_err(|error| Error {
-        hint: Some(hint.into()),
-        ..error.during(format!("cannot get {name} {version} from conda-forge"))
+    programs::run(&mut command).await.map_err(|error| {
+        error
+            .during(format!("cannot get {name} {version} from conda-forge"))
+            .hint(hint)
     })?;
     for entry in std::fs::read_dir(prefix.join("bin"))
         .context("conda installed no programs")?

@@ -20,7 +20,11 @@ pub async fn binary(name: &str, version: Version, note: &(dyn Fn(&str) + Sync)) 
     let mirror = std::env::var(MIRROR)
         .ok()
         .filter(|mirror| !mirror.is_empty());
-    let client = conda::client().filter(|_| mirror.is_none());
+    let client = if mirror.is_none() {
+        conda::client()
+    } else {
+        None
+    };
     let project = if name.starts_with("kube") {
         "kubernetes"
     } else {
@@ -157,7 +161,7 @@ async fn fetch(url: &str, path: &Path, limit: u64) -> Result<()> {
             !error.is_builder() && error.status().is_none_or(|status| status.is_server_error());
         let message = format!("{fetching}: {}", with_causes(&error.without_url()));
         if passes {
-            Error::passing(message)
+            Error::retryable(message)
         } else {
             Error::failed(message)
         }

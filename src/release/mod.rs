@@ -17,8 +17,10 @@ use crate::home::{self, blocking};
 use crate::profile::{Profile, Version};
 
 /// Programs that no server tarball holds. CoreDNS 1.8.4 speaks to Arktos and to current Kubernetes alike.
-const COMPANIONS: [(&str, Version); 2] =
-    [("coredns", Version(1, 8, 4)), ("etcd", Version(3, 4, 16))];
+const COMPANIONS: [(&str, Version); 2] = [
+    ("coredns", Version::new(1, 8, 4)),
+    ("etcd", Version::new(3, 4, 16)),
+];
 /// What a release without a tarball is known by, whichever of them a cluster runs.
 const CORE_BINARIES: [&str; 5] = [
     "kube-apiserver",
@@ -136,8 +138,11 @@ pub async fn stage(request: &Request<'_>, downloads: &mut Downloads) -> Result<A
     let profile = request.profile;
     let source = match &profile.release.source {
         Some(source) => Some(open_source(source, request).await?),
-        None if profile.is_arktos() => {
-            let message = "Arktos is in no registry, and the profile names no release";
+        None if !profile.flavor().is_published => {
+            let message = format!(
+                "{} is in no registry, and the profile names no release",
+                profile.flavor().title
+            );
             return Err(Error::invalid(message)
                 .hint("set release.source, or pass --release, to its server tarball or a folder of its binaries"));
         }

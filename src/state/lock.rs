@@ -3,9 +3,10 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::error::StoreError;
 use super::{Store, current_user, host_name};
 use crate::digest::{fingerprint, random_hex};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::home;
 
 pub const LOCK_KEY: &str = "lock.json";
@@ -88,8 +89,7 @@ impl Lock {
             }
         }
         let holder = other.map_or("an unknown holder".into(), |other| other.describe());
-        Err(Error::failed(format!("the cluster is locked by {holder}"))
-            .hint("wait for it; if that run is dead, `scaleout unlock` frees the lock"))
+        Err(StoreError::Locked { holder }.into())
     }
 
     /// Leaves alone a lock that someone broke and took, or that went with the store.

@@ -1,7 +1,9 @@
 //! What a cluster remembers between runs.
 
 mod clock;
+mod error;
 mod lock;
+mod migrate;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -16,19 +18,21 @@ pub use clock::with_server_time;
 pub use lock::{LOCK_KEY, Lock};
 pub use store::Store;
 
-use crate::blueprint::{Allocations, Blueprint};
+use self::error::FormatError;
+use crate::blueprint::{Allocations, Blueprint, Capabilities, Defaults};
 use crate::error::{Context, Error, Result, bulleted};
 use crate::pki::{Mint, Secrets};
 use crate::profile::{self, Profile};
 use crate::release::Downloads;
 
 pub const STATE_KEY: &str = "state.json";
-/// Of state and of saved plans. A new version needs a migration in [`read_versioned`] and a fixture.
-pub const FORMAT_VERSION: u32 = 1;
+/// A new version needs a step in `migrate` and a fixture.
+pub const FORMAT_VERSION: u32 = 2;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct State {
+    /// That in which it was read. It is always saved in the current one.
     pub format_version: u32,
     pub id: String,
     pub created_by: String,
@@ -46,7 +50,9 @@ pub struct State {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
+    /// As the user wrote it.
     pub profile: Profile,
+    pub defaults: Defaults,
     pub allocations: Allocations,
 }
 
@@ -81,20 +87,23 @@ impl State {
         let Some(bytes) = store.get(STATE_KEY).await? else {
             return Ok(None);
         };
-        let place = format!("{}/{STATE_KEY}", store.location);
-        read_versioned(
-            &bytes,
-            &place,
-            "restore it from a copy, or remove the cluster with `scaleout down`, which needs no state",
-        )
-        .map(Some)
+        Self::parse(&bytes, &format!("{}/{STATE_KEY}", store.location)).map(Some)
+    }
+
+    pub fn parse(bytes: &[u8], place: &str) -> Result<Self> {
+        let remedy = "restore it from a copy, or remove the cluster with `scaleout down`, which needs no state";
+        read_versioned(bytes, place, remedy, &[migrate::from_format_1])
     }
 
     pub async fn save(&self, store: &Store) -> Result<()> {
+        let current = Self {
+            format_version: FORMAT_VERSION,
+            ..self.clone()
+        };
         store
             .put(
                 STATE_KEY,
-                serde_json::to_vec_pretty(self).context("cannot encode the state")?,
+                serde_json::to_vec_pretty(&current).context("cannot encode the state")?,
             )
             .await
     }
@@ -115,33 +124,57 @@ impl State {
 impl Layout {
     pub fn of(blueprint: &Blueprint) -> Self {
         Self {
-            profile: blueprint.profile.clone(),
+            profile: blueprint.written.clone(),
+            defaults: blueprint.defaults.clone(),
             allocations: blueprint.allocations.clone(),
         }
     }
 
-    pub fn blueprint(&self) -> Result<Blueprint> {
-        let profile = profile::reload(&self.profile, "the recorded profile")?.profile;
-        Blueprint::new(&profile, &self.allocations)
-            .map_err(|problems| Error::failed(bulleted("the cluster's state is damaged", problems)))
+    pub fn blueprint(&self, capabilities: Capabilities) -> Result<Blueprint> {
+        let profile = profile::reload_recorded(&self.profile)?;
+        Blueprint::restore(
+            &profile,
+            capabilities,
+            self.defaults.clone(),
+            &self.allocations,
+        )
+        .map_err(|problems| Error::failed(bulleted("the cluster's state is damaged", problems)))
     }
 }
 
-/// Reads a JSON document that carries `formatVersion`.
-pub fn read_versioned<T: DeserializeOwned>(bytes: &[u8], place: &str, remedy: &str) -> Result<T> {
-    let damaged = |why: &dyn std::fmt::Display| {
-        Error::failed(format!("{place} is damaged: {why}")).hint(remedy)
+/// Reads a JSON document that carries `formatVersion`. The first migration leads from format 1 to 2, and so on.
+pub fn read_versioned<T: DeserializeOwned>(
+    bytes: &[u8],
+    place: &str,
+    remedy: &str,
+    migrations: &[fn(&mut serde_json::Value)],
+) -> Result<T> {
+    let damaged = |source| {
+        Error::from(FormatError::Damaged {
+            place: place.into(),
+            source,
+        })
+        .hint(remedy)
     };
-    let document: serde_json::Value =
-        serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
-    match document["formatVersion"].as_u64() {
-        Some(1) => serde_json::from_value(document).map_err(|error| damaged(&error)),
-        Some(version @ 2..) => Err(Error::failed(format!(
-            "{place} has format {version}, and this scaleout reads up to {FORMAT_VERSION}"
-        ))
-        .hint("upgrade scaleout")),
-        _ => Err(damaged(&"it has no formatVersion")),
+    let mut document: serde_json::Value = serde_json::from_slice(bytes).map_err(damaged)?;
+    let Some(version @ 1..) = document["formatVersion"].as_u64() else {
+        return Err(Error::from(FormatError::Unversioned {
+            place: place.into(),
+        })
+        .hint(remedy));
+    };
+    let Some(needed) = migrations.get(version as usize - 1..) else {
+        return Err(FormatError::TooNew {
+            place: place.into(),
+            version,
+            newest: migrations.len() + 1,
+        }
+        .into());
+    };
+    for migrate in needed {
+        migrate(&mut document);
     }
+    serde_json::from_value(document).map_err(damaged)
 }
 
 fn host_name() -> String {

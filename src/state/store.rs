@@ -12,8 +12,9 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, WriteMultip
 use tokio::io::AsyncReadExt;
 
 use super::clock::Clock;
+use super::error::StoreError;
 use crate::engine::retry;
-use crate::error::{Context, Error, Result, with_causes};
+use crate::error::{Class, Context, Error, Result};
 
 /// Above S3's smallest part. Two are in flight per upload, however large the file.
 const PART_BYTES: usize = 8 << 20;
@@ -80,13 +81,13 @@ impl Store {
         self.clock.now()
     }
 
-    /// Clients of cloud stores have already retried what passes.
-    fn error(&self, verb: &str, key: &str, error: &object_store::Error) -> Error {
-        Error::failed(format!(
-            "cannot {verb} {}/{key}: {}",
-            self.location,
-            with_causes(error)
-        ))
+    fn error(&self, verb: &'static str, key: &str, source: object_store::Error) -> Error {
+        StoreError::Request {
+            verb,
+            place: format!("{}/{key}", self.location),
+            source,
+        }
+        .into()
     }
 
     pub async fn get(&self, key: &str) -> Result<Option<Bytes>> {
@@ -105,7 +106,7 @@ impl Store {
         match logged("GET", key, reading).await {
             Ok(stored) => Ok(Some(stored)),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
-            Err(error) => Err(self.error("read", key, &error)),
+            Err(error) => Err(self.error("read", key, error)),
         }
     }
 
@@ -117,7 +118,7 @@ impl Store {
         )
         .await
         .map(drop)
-        .map_err(|error| self.error("write", key, &error))
+        .map_err(|error| self.error("write", key, error))
     }
 
     /// Writes only where nothing is, and says whether the object now holds `content`.
@@ -137,8 +138,8 @@ impl Store {
                     None,
                     object_store::Error::PermissionDenied { .. }
                     | object_store::Error::Unauthenticated { .. },
-                ) => Err(self.error("write", key, &error)),
-                (None, _) => Err(Error::passing(self.error("write", key, &error))),
+                ) => Err(self.error("write", key, error)),
+                (None, _) => Err(self.error("write", key, error).with_class(Class::Retryable)),
             }
         })
         .await
@@ -152,7 +153,7 @@ impl Store {
                 .put(key, tokio::fs::read(file).await.context(&reading)?)
                 .await;
         }
-        let failed = |error| self.error("write", key, &error);
+        let failed = |error| self.error("write", key, error);
         let mut writer = WriteMultipart::new_with_chunk_size(
             logged(
                 "START UPLOAD",
@@ -189,14 +190,24 @@ impl Store {
             self.objects.list(Some(&Path::from(prefix))).try_collect(),
         )
         .await
-        .map_err(|error| self.error("list", prefix, &error))
+        .map_err(|error| self.error("list", prefix, error))
     }
 
     pub async fn delete(&self, key: &str) -> Result<()> {
         match logged("DELETE", key, self.objects.delete(&Path::from(key))).await {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
-            Err(error) => Err(self.error("delete", key, &error)),
+            Err(error) => Err(self.error("delete", key, error)),
         }
+    }
+
+    /// An empty prefix lists everything.
+    pub async fn keys(&self, prefix: &str) -> Result<Vec<String>> {
+        Ok(self
+            .list(prefix)
+            .await?
+            .into_iter()
+            .map(|meta| meta.location.to_string())
+            .collect())
     }
 
     pub async fn delete_all(&self, keys: Vec<String>) -> Result<()> {

@@ -1,10 +1,48 @@
 //! The result of one check.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::diagnosis::Cause;
+use crate::blueprint::Group;
+use crate::id::PartitionId;
+
+/// What a check covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    Proxy,
+    Partition(PartitionId),
+    Cluster,
+}
+
+impl From<PartitionId> for Scope {
+    fn from(id: PartitionId) -> Self {
+        Self::Partition(id)
+    }
+}
+
+impl From<&Group> for Scope {
+    fn from(group: &Group) -> Self {
+        group.partition.map_or(Self::Proxy, Self::Partition)
+    }
+}
+
+impl Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Proxy => f.write_str("proxy"),
+            Self::Partition(id) => id.fmt(f),
+            Self::Cluster => f.write_str("cluster"),
+        }
+    }
+}
+
+impl Serialize for Scope {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -31,11 +69,10 @@ pub enum Skip {
 #[serde(rename_all = "camelCase")]
 pub struct Check {
     pub id: &'static str,
-    /// A partition, `proxy`, or `cluster`.
-    pub partition: String,
+    pub partition: Scope,
     /// For a probe, where its pod ran.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub resource_partition: Option<String>,
+    pub resource_partition: Option<PartitionId>,
     pub status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip: Option<Skip>,
@@ -54,7 +91,7 @@ pub struct Fault {
     /// Whose logs to read next.
     pub machine: Option<String>,
     /// Where it is, if its check covers the whole cluster.
-    pub partition: Option<String>,
+    pub partition: Option<Scope>,
 }
 
 impl Fault {
@@ -83,7 +120,7 @@ impl Check {
     /// Passes, with `passed` as its detail, exactly when there is no fault.
     pub fn of(
         id: &'static str,
-        partition: &str,
+        partition: impl Into<Scope>,
         faults: impl IntoIterator<Item = Fault>,
         passed: impl Display,
     ) -> Self {
@@ -110,7 +147,12 @@ impl Check {
         }
     }
 
-    pub fn skipped(id: &'static str, partition: &str, skip: Skip, why: impl Display) -> Self {
+    pub fn skipped(
+        id: &'static str,
+        partition: impl Into<Scope>,
+        skip: Skip,
+        why: impl Display,
+    ) -> Self {
         Self {
             status: Status::Skip,
             skip: Some(skip),
@@ -118,8 +160,8 @@ impl Check {
         }
     }
 
-    pub fn partition_of<'a>(&'a self, fault: &'a Fault) -> &'a str {
-        fault.partition.as_deref().unwrap_or(&self.partition)
+    pub fn partition_of(&self, fault: &Fault) -> Scope {
+        fault.partition.unwrap_or(self.partition)
     }
 
     pub fn failed(&self) -> bool {

@@ -5,13 +5,13 @@ use std::convert::Infallible;
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use super::check::Fault;
+use super::check::{Fault, Scope};
 use super::diagnosis::Cause;
-use super::{machines, pace};
-use crate::agent::scripts;
+use super::pace;
 use crate::blueprint::Blueprint;
 use crate::cluster::Cluster;
 use crate::cluster::fleet::View;
+use crate::id::MachineId;
 
 /// Units wait for what they need, so restarts are never part of a normal start.
 const MAX_RESTARTS: u32 = 3;
@@ -22,7 +22,7 @@ pub type Alarm = OnceLock<Vec<Fault>>;
 #[derive(Default)]
 pub struct Counter {
     /// By machine and unit.
-    units: BTreeMap<(String, String), History>,
+    units: BTreeMap<(MachineId, String), History>,
 }
 
 struct History {
@@ -53,16 +53,14 @@ impl Counter {
                 if !report.log(&unit.name).is_empty() {
                     history.log = report.log(&unit.name).to_vec();
                 }
-                if unit.is_well() || unit.restarts - history.fewest_restarts < MAX_RESTARTS {
+                if unit.is_healthy() || unit.restarts - history.fewest_restarts < MAX_RESTARTS {
                     continue;
                 }
                 let what = format!(
                     "{} keeps exiting ({} restarts) on {}",
                     unit.name, unit.restarts, machine.name
                 );
-                let partition = blueprint
-                    .group(&machine.group)
-                    .map(|group| machines::partition_of(group).into());
+                let partition = blueprint.group(&machine.group).map(Scope::from);
                 let fault = Fault::new(Cause::CrashLoop, what)
                     .on(&machine.name)
                     .shown_by(&history.log);
@@ -78,7 +76,7 @@ pub async fn watch(cluster: &Cluster, alarm: &Alarm) -> Infallible {
     let (started, mut counter) = (Instant::now(), Counter::default());
     loop {
         let asking = Instant::now();
-        // A store that cannot be read fails the next look.
+        // A store that cannot be read fails the next snapshot.
         if let Ok(view) = cluster.fleet.view().await {
             let faults = counter.observe(&cluster.blueprint, &view);
             if !faults.is_empty() {
@@ -86,6 +84,6 @@ pub async fn watch(cluster: &Cluster, alarm: &Alarm) -> Infallible {
             }
         }
         let pause = pace::pause(started.elapsed(), asking.elapsed());
-        tokio::time::sleep(pause.max(scripts::interval(&cluster.blueprint.profile))).await;
+        tokio::time::sleep(pause.max(cluster.blueprint.capabilities.agent_interval)).await;
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::check::{Check, Fault};
+use super::check::{Check, Fault, Scope};
+use crate::id::PartitionId;
 
 /// Nearest the root first. The serialised names are part of the JSON output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -45,7 +46,7 @@ use Cause::*;
 pub struct Finding {
     pub cause: Cause,
     pub summary: &'static str,
-    pub partitions: Vec<String>,
+    pub partitions: Vec<Scope>,
     /// What was seen of the cause itself.
     pub details: Vec<String>,
     pub evidence: Vec<String>,
@@ -106,13 +107,13 @@ impl Cause {
     /// What it means, and the next command. `MACHINE` and `PARTITION` are filled in.
     fn advice(self) -> (&'static str, &'static str) {
         const LOGS: &str = "scaleout logs MACHINE";
-        const MEND: &str = "scaleout up";
+        const REPAIR: &str = "scaleout up";
         match self {
             LostQuorum => (
                 "most replicas of a partition are down, so etcd has no quorum",
-                MEND,
+                REPAIR,
             ),
-            MachineDown => ("a machine is off, gone or silent", MEND),
+            MachineDown => ("a machine is off, gone or silent", REPAIR),
             DiskFull => ("a disk is full", "scaleout ssh MACHINE -- df -h"),
             ClockSkew => (
                 "a machine's clock is wrong, which breaks certificates and leases",
@@ -126,19 +127,19 @@ impl Cause {
                 "a partition serves another service range than planned",
                 "scaleout up && kubectl --kubeconfig \"$(scaleout kubeconfig PARTITION)\" delete service kubernetes",
             ),
-            UnitDead => ("a unit is stopped", MEND),
+            UnitDead => ("a unit is stopped", REPAIR),
             MissingCni => (
                 "a node's CNI configuration is missing or edited, so its pods get no network",
-                MEND,
+                REPAIR,
             ),
-            DamagedFile => ("a file of the bundle is missing or edited", MEND),
-            MachineFault => ("a machine's own settings or routes are wrong", MEND),
+            DamagedFile => ("a file of the bundle is missing or edited", REPAIR),
+            MachineFault => ("a machine's own settings or routes are wrong", REPAIR),
             CrashLoop => ("a unit keeps exiting", LOGS),
             ApiDown => ("an API server does not answer or is not healthy", LOGS),
             NotUp => ("a machine has not finished starting", LOGS),
             MissingNetwork => (
                 "a tenant has no ready Network, so its pods get no network or DNS",
-                MEND,
+                REPAIR,
             ),
             NoResourcePartition => (
                 "a tenant partition's scheduler sees no nodes although they are Ready: it does not reach its resource partitions",
@@ -206,10 +207,15 @@ pub fn findings(checks: &[Check]) -> Vec<Finding> {
         for (check, fault) in faults {
             let place = check.partition_of(fault);
             // Nodes serve every tenant partition, so only trouble on one of those stays within it.
+            let spreads = |scope: &Scope| {
+                matches!(scope, Scope::Partition(PartitionId::Resource(_))) && cause > NotUp
+            };
             let reaches = |finding: &Finding| {
-                finding.partitions.iter().any(|partition| {
-                    partition == place || partition.starts_with("rp-") && cause > NotUp
-                }) || cause == ProxyRoute
+                cause == ProxyRoute
+                    || finding
+                        .partitions
+                        .iter()
+                        .any(|scope| *scope == place || spreads(scope))
             };
             match findings
                 .iter_mut()
@@ -227,13 +233,13 @@ pub fn findings(checks: &[Check]) -> Vec<Finding> {
     findings
 }
 
-fn add(list: &mut Vec<String>, item: String) {
+fn add<T: PartialEq>(list: &mut Vec<T>, item: T) {
     if !list.contains(&item) {
         list.push(item);
     }
 }
 
-fn finding(cause: Cause, faults: &[(&str, &Fault)]) -> Option<Finding> {
+fn finding(cause: Cause, faults: &[(Scope, &Fault)]) -> Option<Finding> {
     let (first, _) = faults.first()?;
     let (summary, next) = cause.advice();
     let next = match faults
@@ -242,7 +248,7 @@ fn finding(cause: Cause, faults: &[(&str, &Fault)]) -> Option<Finding> {
     {
         None if next.contains("MACHINE") => "scaleout collect".into(),
         machine => next
-            .replace("PARTITION", first)
+            .replace("PARTITION", &first.to_string())
             .replace("MACHINE", machine.unwrap_or_default()),
     };
     let mut finding = Finding {
@@ -255,7 +261,7 @@ fn finding(cause: Cause, faults: &[(&str, &Fault)]) -> Option<Finding> {
         next,
     };
     for (place, fault) in faults {
-        add(&mut finding.partitions, place.to_string());
+        add(&mut finding.partitions, *place);
         add(&mut finding.details, format!("{place}: {}", fault.what));
     }
     finding.evidence = faults

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::Duration;
 use serde::Serialize;
 
-use super::check::{Check, Fault, Skip};
+use super::check::{Check, Fault, Scope, Skip};
 use super::diagnosis::Cause;
 use super::snapshot::Snapshot;
 use crate::agent::report::Report;
@@ -22,12 +22,9 @@ pub struct Restarts {
 }
 
 pub fn checks(blueprint: &Blueprint, snapshot: &Snapshot) -> Vec<Check> {
-    let mut by_partition: BTreeMap<&str, Vec<&Group>> = BTreeMap::new();
+    let mut by_partition: BTreeMap<Scope, Vec<&Group>> = BTreeMap::new();
     for group in &blueprint.groups {
-        by_partition
-            .entry(partition_of(group))
-            .or_default()
-            .push(group);
+        by_partition.entry(group.into()).or_default().push(group);
     }
     by_partition
         .into_iter()
@@ -35,15 +32,7 @@ pub fn checks(blueprint: &Blueprint, snapshot: &Snapshot) -> Vec<Check> {
         .collect()
 }
 
-pub fn partition_of(group: &Group) -> &str {
-    if group.partition.is_empty() {
-        "proxy"
-    } else {
-        &group.partition
-    }
-}
-
-fn of_partition(partition: &str, groups: &[&Group], snapshot: &Snapshot) -> Vec<Check> {
+fn of_partition(partition: Scope, groups: &[&Group], snapshot: &Snapshot) -> Vec<Check> {
     let fleet = &snapshot.fleet;
     let (mut absent, mut reports) = (Vec::new(), Vec::new());
     for group in groups {
@@ -58,7 +47,7 @@ fn of_partition(partition: &str, groups: &[&Group], snapshot: &Snapshot) -> Vec<
             ));
         }
         for machine in fleet.machines_of(&group.name) {
-            let name = machine.name.as_str();
+            let name = &*machine.name;
             match fleet.reports.get(name) {
                 _ if !machine.running => absent.push(Fault::new(
                     Cause::MachineDown,
@@ -147,7 +136,7 @@ fn unit_faults(machine: &str, report: &Report) -> Vec<Fault> {
             format!("{path} on {machine} is missing or edited"),
         ));
     }
-    for unit in report.units.iter().filter(|unit| !unit.is_well()) {
+    for unit in report.units.iter().filter(|unit| !unit.is_healthy()) {
         let cause = match unit {
             _ if unit.is_dead() => Cause::UnitDead,
             _ if unit.is_crashing() => Cause::CrashLoop,
@@ -200,15 +189,15 @@ pub fn restarts(snapshot: &Snapshot) -> Vec<Restarts> {
         .filter_map(|machine| Some((&machine.name, fleet.reports.get(&machine.name)?)));
     let units = reports.flat_map(|(machine, report)| {
         report.units.iter().map(|unit| Restarts {
-            machine: machine.clone(),
+            machine: machine.to_string(),
             unit: unit.name.clone(),
             count: unit.restarts,
         })
     });
     let pods = snapshot
-        .planes
+        .control_planes
         .values()
-        .filter_map(|plane| plane.contents.as_ref().ok())
+        .filter_map(|control_plane| control_plane.contents.as_ref().ok())
         .flat_map(|contents| &contents.pods)
         .map(|pod| Restarts {
             machine: pod.text("/spec/nodeName").into(),
@@ -226,7 +215,7 @@ pub fn restarts(snapshot: &Snapshot) -> Vec<Restarts> {
         .collect()
 }
 
-/// Two looks can both fall between the crashes of a unit. Its restart count cannot.
+/// Two snapshots can both fall between the crashes of a unit. Its restart count cannot.
 pub fn stability(
     blueprint: &Blueprint,
     first: &Snapshot,
@@ -248,14 +237,14 @@ pub fn stability(
             .fleet
             .machines
             .iter()
-            .find(|machine| machine.name == now.machine);
+            .find(|machine| *machine.name == now.machine);
         let group = machine.and_then(|machine| blueprint.group(&machine.group));
         let what = format!("{} on {} restarted during the check", now.unit, now.machine);
-        let partition = group.map(|group| partition_of(group).into());
+        let partition = group.map(Scope::from);
         let log = last
             .fleet
             .reports
-            .get(&now.machine)
+            .get(now.machine.as_str())
             .map_or(&[][..], |report| report.log(&now.unit));
         Fault {
             partition,
@@ -267,7 +256,7 @@ pub fn stability(
     let faults = crashing.iter().cloned().chain(faults);
     Check::of(
         "stable",
-        "cluster",
+        Scope::Cluster,
         faults,
         format!(
             "nothing restarted in {} s",

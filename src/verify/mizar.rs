@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use serde_json::Value;
 
-use super::check::{Check, Fault};
+use super::check::{Check, Fault, Scope};
 use super::diagnosis::Cause;
 use super::snapshot::{Contents, Snapshot};
 use crate::blueprint::{Blueprint, TenantPartition};
@@ -19,9 +19,8 @@ pub fn check(
 ) -> Check {
     let all = |plural: &str| contents.mizar.get(plural).map_or(&[][..], Vec::as_slice);
     let master = blueprint
-        .plane(&tp.name)
-        .and_then(|plane| plane.replicas.first())
-        .map_or("", |(name, _)| name);
+        .control_plane(tp.id)
+        .map_or("", |control_plane| &control_plane.first_master().group);
     let mut faults = Vec::new();
     let mut require = |plural: &str, field: &str, value: &str, what: String, machine: &str| {
         let matching: Vec<&Value> = all(plural)
@@ -42,7 +41,7 @@ pub fn check(
     for group in blueprint
         .groups
         .iter()
-        .filter(|group| group.runs_pods() || group.partition == tp.name)
+        .filter(|group| group.runs_pods() || group.partition == Some(tp.id))
     {
         for machine in snapshot.fleet.machines_of(&group.name) {
             let address = machine
@@ -53,7 +52,7 @@ pub fn check(
                 "droplets",
                 "/spec/ip",
                 &address,
-                format!("the droplet of {} in {}", machine.name, group.partition),
+                format!("the droplet of {} in {}", machine.name, Scope::from(group)),
                 &machine.name,
             );
         }
@@ -105,7 +104,7 @@ pub fn check(
     }
     Check::of(
         "mizar",
-        &tp.name,
+        tp.id,
         faults,
         format!(
             "{} droplets and {} VPCs Provisioned",
@@ -122,5 +121,5 @@ pub fn is_in_range(tp: &TenantPartition, address: &str) -> bool {
         .map(|address| address.octets()[0]);
     first_octet
         .zip(tp.vpc_octets)
-        .is_some_and(|(octet, (first, last))| (first..=last).contains(&octet))
+        .is_some_and(|(octet, span)| (span.first..=span.last).contains(&octet))
 }

@@ -25,7 +25,6 @@ pub use check::{Check, Skip, Status};
 pub use diagnosis::Finding;
 pub use verdict::Verdict;
 
-use crate::agent::scripts;
 use crate::cluster::{Cluster, Note};
 use crate::error::Result;
 use crashes::Alarm;
@@ -40,12 +39,12 @@ pub struct Options {
 }
 
 /// The cluster at one time, and the checks that need nothing more.
-struct Look {
+struct Assessment {
     snapshot: Snapshot,
     checks: Vec<Check>,
 }
 
-impl Look {
+impl Assessment {
     fn failure(&self) -> Option<&Check> {
         self.checks.iter().find(|check| check.failed())
     }
@@ -78,7 +77,7 @@ impl Verification<'_> {
         let first = self.settle().await?;
         let began_broken = first.failure().is_some();
         let (mut last, mut tried) = self.try_out(first).await?;
-        // It recovered between the looks, so whatever the first look ruled out has not been tried.
+        // It recovered between the snapshots, so whatever the first ruled out has not been tried.
         if began_broken && last.failure().is_none() && !tried.iter().any(Check::failed) {
             (self.note)("the cluster has recovered; checking it again");
             (last, tried) = self.try_out(last).await?;
@@ -93,10 +92,10 @@ impl Verification<'_> {
 
     /// Long enough for every machine to have reported once more.
     fn report_window(&self) -> Duration {
-        scripts::interval(&self.cluster.blueprint.profile) + Duration::from_secs(2)
+        self.cluster.blueprint.capabilities.agent_interval + Duration::from_secs(2)
     }
 
-    async fn look(&self, answer_limit: Duration) -> Result<Look> {
+    async fn assess(&self, answer_limit: Duration) -> Result<Assessment> {
         let (blueprint, snapshot) = (
             &self.cluster.blueprint,
             snapshot::take(self.cluster, answer_limit).await?,
@@ -106,26 +105,26 @@ impl Verification<'_> {
             partitions::checks(blueprint, &snapshot),
         ]
         .concat();
-        Ok(Look { snapshot, checks })
+        Ok(Assessment { snapshot, checks })
     }
 
-    /// Looks until nothing fails, or until waiting is of no use.
-    async fn settle(&self) -> Result<Look> {
-        // What no waiting will mend is reported once it cannot be old news, which takes longer on a slow machine.
+    /// Takes snapshots until nothing fails, or until waiting is of no use.
+    async fn settle(&self) -> Result<Assessment> {
+        // What no waiting will cure is reported once it cannot be old news, which takes longer on a slow machine.
         let old_news = self.report_window().max(self.options.patience / 20);
         let mut last_note = String::new();
         loop {
-            let looking = Instant::now();
-            let look = self
-                .look(pace::answer_limit(self.started.elapsed()))
+            let asking = Instant::now();
+            let assessment = self
+                .assess(pace::answer_limit(self.started.elapsed()))
                 .await?;
-            let Some(failing) = look.failure() else {
-                return Ok(look);
+            let Some(failing) = assessment.failure() else {
+                return Ok(assessment);
             };
             let waited = self.started.elapsed();
-            let is_lasting = waited > old_news && look.checks.iter().any(Check::is_lasting);
+            let is_lasting = waited > old_news && assessment.checks.iter().any(Check::is_lasting);
             if is_lasting || self.alarm.get().is_some() || waited > self.options.patience {
-                return Ok(look);
+                return Ok(assessment);
             }
             let waiting = format!("waiting for {} on {}", failing.id, failing.partition);
             if waiting != last_note {
@@ -133,14 +132,14 @@ impl Verification<'_> {
                 last_note = waiting;
             }
             tokio::time::sleep(
-                pace::pause(waited, looking.elapsed()).max(Duration::from_millis(500)),
+                pace::pause(waited, asking.elapsed()).max(Duration::from_millis(500)),
             )
             .await;
         }
     }
 
-    /// Runs the checks that act on the cluster, and looks again. Returns that look and those checks.
-    async fn try_out(&self, first: Look) -> Result<(Look, Vec<Check>)> {
+    /// Runs the checks that act on the cluster, and takes another snapshot. Returns that and those checks.
+    async fn try_out(&self, first: Assessment) -> Result<(Assessment, Vec<Check>)> {
         let (cluster, began) = (self.cluster, Instant::now());
         let is_broken = first.failure().is_some();
         let mut first = first.snapshot;
@@ -167,7 +166,7 @@ impl Verification<'_> {
         if self.alarm.get().is_none() {
             tokio::time::sleep(self.report_window().saturating_sub(began.elapsed())).await;
         }
-        let last = self.look(first.answer_limit).await?;
+        let last = self.assess(first.answer_limit).await?;
         let crashing = self.alarm.get().map_or(&[][..], Vec::as_slice);
         let stable = machines::stability(&cluster.blueprint, &first, &last.snapshot, crashing);
         Ok((last, [vec![stable], probed, tenancy, proxied].concat()))

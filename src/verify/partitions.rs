@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::check::{Check, Fault, Skip};
 use super::diagnosis::Cause;
-use super::snapshot::{Contents, PlaneView, Snapshot};
+use super::snapshot::{Contents, ControlPlaneView, Replica, Snapshot, Trouble};
 use super::{mizar, pods};
 use crate::blueprint::{Blueprint, ControlPlane, ResourcePartition, TenantPartition};
 use crate::cluster::network_fault;
@@ -15,29 +15,29 @@ pub const NO_API: &str = "its API server does not answer";
 
 pub fn checks(blueprint: &Blueprint, snapshot: &Snapshot) -> Vec<Check> {
     let mut checks = Vec::new();
-    for plane in &blueprint.planes {
-        let Some(view) = snapshot.planes.get(&plane.name) else {
+    for control_plane in &blueprint.control_planes {
+        let Some(view) = snapshot.control_planes.get(&control_plane.id) else {
             continue;
         };
         checks.extend([
-            api(plane, view),
-            certificates(blueprint, plane, view, snapshot),
+            api(control_plane, view),
+            certificates(blueprint, control_plane, view, snapshot),
         ]);
-        match (&view.contents, blueprint.tp(&plane.name)) {
+        match (&view.contents, blueprint.tp(control_plane.id)) {
             (Ok(contents), Some(tp)) => {
                 checks.extend(tenant_partition(blueprint, tp, contents, snapshot))
             }
             (Err(_), Some(_)) => checks.extend(
                 ["service-address", "system-pods"]
-                    .map(|id| Check::skipped(id, &plane.name, Skip::Blocked, NO_API)),
+                    .map(|id| Check::skipped(id, control_plane.id, Skip::Blocked, NO_API)),
             ),
             _ => {}
         }
         checks.extend(
             snapshot
-                .contents(&plane.name)
+                .contents(control_plane.id)
                 .filter(|contents| !contents.addons.is_empty())
-                .map(|contents| addons(plane, contents)),
+                .map(|contents| addons(control_plane, contents)),
         );
     }
     checks.extend(
@@ -49,7 +49,7 @@ pub fn checks(blueprint: &Blueprint, snapshot: &Snapshot) -> Vec<Check> {
     checks
 }
 
-fn api(plane: &ControlPlane, view: &PlaneView) -> Check {
+fn api(control_plane: &ControlPlane, view: &ControlPlaneView) -> Check {
     let troubled = view
         .replicas
         .iter()
@@ -60,12 +60,10 @@ fn api(plane: &ControlPlane, view: &PlaneView) -> Check {
         })
         .collect();
     let total = view.replicas.len();
-    let names_etcd = |trouble: &String| trouble.contains("etcd") || trouble.contains("in time");
-    let some_lack_etcd = view
-        .replicas
-        .iter()
-        .any(|replica| replica.url.is_none() || replica.trouble.as_ref().is_some_and(names_etcd));
-    if plane.is_replicated() && faults.len() > total / 2 && some_lack_etcd {
+    let may_lack_etcd =
+        |replica: &Replica| replica.trouble.as_ref().is_some_and(Trouble::may_lack_etcd);
+    let some_lack_etcd = view.replicas.iter().any(may_lack_etcd);
+    if control_plane.is_replicated() && faults.len() > total / 2 && some_lack_etcd {
         faults.insert(
             0,
             Fault::new(
@@ -79,7 +77,7 @@ fn api(plane: &ControlPlane, view: &PlaneView) -> Check {
     }
     Check::of(
         "api",
-        &plane.name,
+        control_plane.id,
         faults,
         format!("{total} of {total} healthy"),
     )
@@ -87,16 +85,14 @@ fn api(plane: &ControlPlane, view: &PlaneView) -> Check {
 
 fn certificates(
     blueprint: &Blueprint,
-    plane: &ControlPlane,
-    view: &PlaneView,
+    control_plane: &ControlPlane,
+    view: &ControlPlaneView,
     snapshot: &Snapshot,
 ) -> Check {
-    let expired = view.replicas.iter().find(|replica| {
-        replica
-            .trouble
-            .as_ref()
-            .is_some_and(|trouble| trouble.contains("certificate expired"))
-    });
+    let expired = view
+        .replicas
+        .iter()
+        .find(|replica| matches!(replica.trouble, Some(Trouble::CertificateExpired(_))));
     let Some(expiry) = view
         .replicas
         .iter()
@@ -104,7 +100,7 @@ fn certificates(
         .min()
         .or(expired.map(|_| snapshot.now))
     else {
-        return Check::skipped("certificates", &plane.name, Skip::Blocked, NO_API);
+        return Check::skipped("certificates", control_plane.id, Skip::Blocked, NO_API);
     };
     // Within the time in which `up` renews, so that a cluster which is kept up never gets here.
     let margin = (blueprint.profile.certificate_validity().duration() / 10).min(Duration::days(30));
@@ -117,7 +113,7 @@ fn certificates(
     });
     Check::of(
         "certificates",
-        &plane.name,
+        control_plane.id,
         fault,
         format!("valid until {until}"),
     )
@@ -144,16 +140,16 @@ fn tenant_partition(
         )),
         _ => None,
     };
-    let mut checks = vec![Check::of("service-address", &tp.name, misplaced, planned)];
+    let mut checks = vec![Check::of("service-address", tp.id, misplaced, planned)];
     let tenants = expected_tenants(blueprint, tp, contents);
-    if blueprint.profile.is_arktos() {
+    if blueprint.flavor.has_tenants {
         let faults = tenants
             .iter()
             .filter_map(|tenant| network_fault(tenant, &contents.networks))
             .map(|what| Fault::new(Cause::MissingNetwork, what));
         checks.push(Check::of(
             "network",
-            &tp.name,
+            tp.id,
             faults,
             format!("Ready in {} tenants", tenants.len()),
         ));
@@ -172,18 +168,11 @@ fn expected_tenants(
     contents: &Contents,
 ) -> Vec<String> {
     let mut tenants: Vec<String> = blueprint
-        .tenants_on(&tp.name)
+        .tenants_on(tp.id)
         .map(String::from)
         .chain(contents.tenants.clone())
         .collect();
-    tenants.push(
-        if blueprint.profile.is_arktos() {
-            "system"
-        } else {
-            ""
-        }
-        .into(),
-    );
+    tenants.push(blueprint.flavor.system_tenant().into());
     tenants.sort();
     tenants.dedup();
     tenants
@@ -196,10 +185,10 @@ fn system_pods(
     contents: &Contents,
     snapshot: &Snapshot,
 ) -> Check {
-    if !blueprint.has_real_nodes(&tp.name) {
+    if !blueprint.has_real_nodes(tp.id) {
         return Check::skipped(
             "system-pods",
-            &tp.name,
+            tp.id,
             Skip::NoRealNode,
             "no real node could run them",
         );
@@ -208,7 +197,7 @@ fn system_pods(
         pod.is_leaving() || matches!(pod.text("/status/phase"), "Succeeded" | "Failed")
     };
     let current: Vec<&Value> = contents.pods.iter().filter(|pod| !is_over(pod)).collect();
-    let setting = pods::Setting::new(blueprint, &tp.name, snapshot, &contents.events);
+    let setting = pods::Setting::new(blueprint, tp.id, snapshot, &contents.events);
     let mut faults: Vec<Fault> = current
         .iter()
         .filter(|pod| !pod.is_ready())
@@ -224,10 +213,12 @@ fn system_pods(
         );
         faults.push(Fault::new(Cause::DnsNotReady, what));
     }
-    for tenant in tenants
-        .iter()
-        .filter(|_| blueprint.profile.service_support())
-    {
+    let with_dns = if blueprint.profile.service_support() {
+        tenants
+    } else {
+        &[]
+    };
+    for tenant in with_dns {
         if !current
             .iter()
             .any(|pod| pod.tenant() == tenant && pods::is_dns(pod))
@@ -244,15 +235,15 @@ fn system_pods(
     }
     Check::of(
         "system-pods",
-        &tp.name,
+        tp.id,
         faults,
         format!("{} ready", current.len()),
     )
 }
 
 fn nodes(blueprint: &Blueprint, rp: &ResourcePartition, snapshot: &Snapshot) -> Check {
-    let Some(contents) = snapshot.contents(&rp.home) else {
-        return Check::skipped("nodes", &rp.name, Skip::Blocked, NO_API);
+    let Some(contents) = snapshot.contents(rp.home) else {
+        return Check::skipped("nodes", rp.id, Skip::Blocked, NO_API);
     };
     let by_name: std::collections::HashMap<&str, _> = contents
         .nodes
@@ -260,7 +251,7 @@ fn nodes(blueprint: &Blueprint, rp: &ResourcePartition, snapshot: &Snapshot) -> 
         .map(|node| (node.name.as_str(), node))
         .collect();
     let mut faults = Vec::new();
-    for pool in blueprint.pools_of(&rp.name) {
+    for pool in blueprint.pools_of(rp.id) {
         let machines: Vec<_> = snapshot.fleet.machines_of(&pool.name).collect();
         if machines.len() < pool.count as usize {
             faults.push(Fault::new(
@@ -275,9 +266,12 @@ fn nodes(blueprint: &Blueprint, rp: &ResourcePartition, snapshot: &Snapshot) -> 
         }
         // By machine, since a cloud that replaces one leaves its old Node behind.
         for machine in machines {
-            let hollow =
-                (1..=pool.hollow_nodes()).map(|number| format!("{}-h{number}", machine.name));
-            for name in hollow.chain(pool.runs_pods().then(|| machine.name.clone())) {
+            for name in machine
+                .name
+                .nodes(pool.hollow_nodes())
+                .iter()
+                .map(ToString::to_string)
+            {
                 let what = match by_name.get(name.as_str()).map(|node| &node.trouble) {
                     None => format!("{name} has not registered"),
                     Some(Some(trouble)) => format!("{name} is not Ready: {trouble}"),
@@ -287,13 +281,10 @@ fn nodes(blueprint: &Blueprint, rp: &ResourcePartition, snapshot: &Snapshot) -> 
             }
         }
     }
-    let (planned, hollow) = (
-        blueprint.nodes_in(&rp.name),
-        blueprint.hollow_nodes_in(&rp.name),
-    );
+    let (planned, hollow) = (blueprint.nodes_in(rp.id), blueprint.hollow_nodes_in(rp.id));
     Check::of(
         "nodes",
-        &rp.name,
+        rp.id,
         faults,
         if hollow > 0 {
             format!("{planned} Ready, {hollow} of them hollow")
@@ -303,7 +294,7 @@ fn nodes(blueprint: &Blueprint, rp: &ResourcePartition, snapshot: &Snapshot) -> 
     )
 }
 
-fn addons(plane: &ControlPlane, contents: &Contents) -> Check {
+fn addons(control_plane: &ControlPlane, contents: &Contents) -> Check {
     let faults = contents.addons.iter().filter_map(|(reference, object)| {
         let what = object
             .as_ref()
@@ -314,7 +305,7 @@ fn addons(plane: &ControlPlane, contents: &Contents) -> Check {
     });
     Check::of(
         "addons",
-        &plane.name,
+        control_plane.id,
         faults,
         format!("{} objects ready", contents.addons.len()),
     )

@@ -6,43 +6,64 @@ use super::check::Fault;
 use super::diagnosis::Cause;
 use super::snapshot::Snapshot;
 use crate::blueprint::Blueprint;
+use crate::id::{MachineId, PartitionId};
 use crate::kube::Object;
-use crate::provider::Machine;
 
 /// What is known around a partition's pods.
 pub struct Setting<'a> {
     pub events: &'a [Value],
     pub has_ready_nodes: bool,
     pub master: &'a str,
-    pub machines: &'a [Machine],
+    /// The machines that run hollow nodes, and how many each.
+    pub hollow_hosts: Vec<(&'a MachineId, u32)>,
 }
 
 impl<'a> Setting<'a> {
     pub fn new(
         blueprint: &'a Blueprint,
-        tp: &'a str,
+        tp: PartitionId,
         snapshot: &'a Snapshot,
         events: &'a [Value],
     ) -> Self {
         let mut nodes = blueprint
             .rps_serving(tp)
-            .filter_map(|rp| snapshot.contents(&rp.home))
+            .filter_map(|rp| snapshot.contents(rp.home))
             .flat_map(|contents| &contents.nodes);
-        let master = blueprint.plane(tp).map_or("", |plane| plane.first_master());
+        let master = blueprint
+            .control_plane(tp)
+            .map_or("", |control_plane| &control_plane.first_master().group);
         let has_ready_nodes = nodes.any(|node| node.trouble.is_none());
+        let mut hollow_hosts = Vec::new();
+        for pool in blueprint
+            .groups
+            .iter()
+            .filter(|group| group.hollow_nodes() > 0)
+        {
+            hollow_hosts.extend(
+                snapshot
+                    .fleet
+                    .machines_of(&pool.name)
+                    .map(|machine| (&machine.name, pool.hollow_nodes())),
+            );
+        }
         Self {
             events,
             has_ready_nodes,
             master,
-            machines: &snapshot.fleet.machines,
+            hollow_hosts,
         }
     }
 
-    /// The machine of a pod's node, if that node is hollow. It is named after its machine.
-    pub fn hollow_host<'p>(&self, pod: &'p Value) -> Option<&'p str> {
-        let (host, number) = pod.text("/spec/nodeName").rsplit_once("-h")?;
-        (number.parse::<u32>().is_ok() && self.machines.iter().any(|machine| machine.name == host))
-            .then_some(host)
+    /// The machine of a pod's node, if that node is hollow.
+    pub fn hollow_host(&self, pod: &Value) -> Option<&'a MachineId> {
+        let name = pod.text("/spec/nodeName");
+        let mut nodes = self
+            .hollow_hosts
+            .iter()
+            .flat_map(|(host, count)| host.nodes(*count).into_iter().map(|node| (*host, node)));
+        nodes
+            .find(|(_, node)| node.to_string() == name)
+            .map(|(host, _)| host)
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::check::{Check, Skip};
 use super::snapshot::Snapshot;
 use crate::blueprint::{Blueprint, ResourcePartition, TenantPartition};
+use crate::id::PartitionId;
 
 pub const SCHEDULED: &str = "probe-scheduled";
 pub const DNS: &str = "probe-dns";
@@ -31,16 +32,12 @@ pub struct Probe<'a> {
 }
 
 pub fn plan<'a>(blueprint: &'a Blueprint, tp: &'a TenantPartition) -> Vec<Probe<'a>> {
-    let tenant = if blueprint.profile.is_arktos() {
-        "system"
-    } else {
-        ""
-    };
+    let tenant = blueprint.flavor.system_tenant();
     let mut probes = Vec::new();
-    for rp in blueprint.rps_serving(&tp.name) {
+    for rp in blueprint.rps_serving(tp.id) {
         for (purpose, is_real) in [(Purpose::Pair, true), (Purpose::Hollow, false)] {
             let has_nodes = blueprint
-                .pools_of(&rp.name)
+                .pools_of(rp.id)
                 .any(|pool| pool.count > 0 && pool.runs_pods() == is_real);
             probes.extend(has_nodes.then_some(Probe {
                 blueprint,
@@ -56,7 +53,7 @@ pub fn plan<'a>(blueprint: &'a Blueprint, tp: &'a TenantPartition) -> Vec<Probe<
         .filter(|probe| probe.purpose == Purpose::Pair)
         .map(|probe| probe.rp)
         .collect();
-    for (tenant, rp) in blueprint.tenants_on(&tp.name).zip(real.into_iter().cycle()) {
+    for (tenant, rp) in blueprint.tenants_on(tp.id).zip(real.into_iter().cycle()) {
         probes.push(Probe {
             blueprint,
             purpose: Purpose::Tenant,
@@ -74,7 +71,7 @@ pub fn batches(blueprint: &Blueprint) -> Vec<Vec<&TenantPartition>> {
     let (real, others): (Vec<_>, Vec<_>) = blueprint
         .tps
         .iter()
-        .partition(|tp| blueprint.has_real_nodes(&tp.name));
+        .partition(|tp| blueprint.has_real_nodes(tp.id));
     let count = real.len().div_ceil(PARTITIONS_AT_ONCE).max(1);
     let mut batches = vec![Vec::new(); count];
     for (index, tp) in real.into_iter().enumerate() {
@@ -94,24 +91,17 @@ pub fn batches(blueprint: &Blueprint) -> Vec<Vec<&TenantPartition>> {
 
 /// What stands in for the probes of a partition whose profile gives it no real node.
 pub fn without_real_nodes(blueprint: &Blueprint, tp: &TenantPartition) -> Vec<Check> {
-    if blueprint.has_real_nodes(&tp.name) {
+    if blueprint.has_real_nodes(tp.id) {
         return Vec::new();
     }
     let ids = [SCHEDULED]
         .into_iter()
-        .chain(blueprint.tenants_on(&tp.name).map(|_| "tenant-pod"));
-    ids.map(|id| {
-        Check::skipped(
-            id,
-            &tp.name,
-            Skip::NoRealNode,
-            "no real node could run a pod",
-        )
-    })
-    .collect()
+        .chain(blueprint.tenants_on(tp.id).map(|_| "tenant-pod"));
+    ids.map(|id| Check::skipped(id, tp.id, Skip::NoRealNode, "no real node could run a pod"))
+        .collect()
 }
 
-fn real_nodes(blueprint: &Blueprint, rp: &str) -> u32 {
+fn real_nodes(blueprint: &Blueprint, rp: PartitionId) -> u32 {
     blueprint
         .pools_of(rp)
         .filter(|pool| pool.runs_pods())
@@ -134,7 +124,7 @@ impl Probe<'_> {
                     PEER,
                     FROM_API,
                 ];
-                if real_nodes(self.blueprint, &self.rp.name) > 1 {
+                if real_nodes(self.blueprint, self.rp.id) > 1 {
                     ids.push(NEIGHBOUR);
                 }
                 ids
@@ -146,7 +136,7 @@ impl Probe<'_> {
     pub fn exemption(&self, id: &str) -> Option<&'static str> {
         let blueprint = self.blueprint;
         let is_peer =
-            |rp: &ResourcePartition| rp.id != self.rp.id && real_nodes(blueprint, &rp.name) > 0;
+            |rp: &ResourcePartition| rp.id != self.rp.id && real_nodes(blueprint, rp.id) > 0;
         match id {
             "hollow-traffic" => Some("hollow nodes run no containers"),
             DNS if !blueprint.profile.service_support() => {
@@ -164,11 +154,11 @@ impl Probe<'_> {
 
     pub fn skipped(&self, id: &'static str, skip: Skip, why: &str) -> Check {
         let check = match self.exemption(id) {
-            Some(exemption) => Check::skipped(id, &self.tp.name, Skip::NotApplicable, exemption),
-            None => Check::skipped(id, &self.tp.name, skip, why),
+            Some(exemption) => Check::skipped(id, self.tp.id, Skip::NotApplicable, exemption),
+            None => Check::skipped(id, self.tp.id, skip, why),
         };
         Check {
-            resource_partition: Some(self.rp.name.clone()),
+            resource_partition: Some(self.rp.id),
             ..check
         }
     }
@@ -184,7 +174,7 @@ impl Probe<'_> {
     pub fn tolerated(&self) -> Vec<&str> {
         let pools = self
             .blueprint
-            .pools_of(&self.rp.name)
+            .pools_of(self.rp.id)
             .filter_map(|pool| pool.pool.as_ref());
         pools
             .flat_map(|pool| &pool.taints)
@@ -196,7 +186,7 @@ impl Probe<'_> {
     pub fn schedulable_nodes(&self, snapshot: &Snapshot) -> Option<usize> {
         let pools = self
             .blueprint
-            .pools_of(&self.rp.name)
+            .pools_of(self.rp.id)
             .filter(|pool| pool.runs_pods());
         let real: HashSet<&str> = pools
             .flat_map(|pool| snapshot.fleet.machines_of(&pool.name))
@@ -204,7 +194,7 @@ impl Probe<'_> {
             .collect();
         let tolerated = self.tolerated();
         let open = snapshot
-            .contents(&self.rp.home)?
+            .contents(self.rp.home)?
             .nodes
             .iter()
             .filter(|node| {

@@ -81,7 +81,7 @@ impl Maker {
             .map(|key| json!({"key": key, "operator": "Exists"}))
             .collect();
         let mut place = json!({"matchExpressions": [
-            {"key": PARTITION_LABEL, "operator": "In", "values": [probe.rp.name]},
+            {"key": PARTITION_LABEL, "operator": "In", "values": [probe.rp.id]},
             {"key": HOLLOW_LABEL, "operator": if is_hollow { "Exists" } else { "DoesNotExist" }},
         ]});
         if let Some(node) = avoided {
@@ -92,7 +92,7 @@ impl Maker {
             "apiVersion": "v1",
             "kind": "Pod",
             // A node tells the pods of different partitions apart by name alone.
-            "metadata": {"name": format!("scaleout-{role}-{}-{}-{}", probe.tp.name, probe.rp.name, self.id), "labels": {LABEL: self.id}},
+            "metadata": {"name": format!("scaleout-{role}-{}-{}-{}", probe.tp.id, probe.rp.id, self.id), "labels": {LABEL: self.id}},
             "spec": {
                 // A busy hollow node's calls to its own fake runtime can fail, which says nothing about the cluster.
                 "restartPolicy": if is_hollow { "Always" } else { "Never" },

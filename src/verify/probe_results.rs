@@ -10,11 +10,12 @@ use super::diagnosis::Cause;
 use super::partitions::NO_API;
 use super::probe_plan::{DNS, FROM_API, NEIGHBOUR, PEER, Probe, Purpose, SCHEDULED};
 use super::{mizar, pods};
+use crate::id::PartitionId;
 use crate::kube::Object;
 
 /// A running server on another resource partition.
 pub struct Peer {
-    pub partition: String,
+    pub partition: PartitionId,
     pub address: String,
 }
 
@@ -101,7 +102,7 @@ fn holds(range: Ipv4Net, address: &str) -> bool {
 
 impl Probe<'_> {
     pub fn judge(&self, seen: &Seen, setting: &pods::Setting) -> Vec<Check> {
-        let tp = &self.tp.name;
+        let tp = self.tp.id;
         let mut checks = match (self.purpose, seen.server.address(), seen.client.message()) {
             (Purpose::Hollow, address, _) => {
                 let stuck = address.is_none().then(|| seen.server.fault(setting));
@@ -148,7 +149,7 @@ impl Probe<'_> {
                 .into_iter()
                 .map(|id| match checks.iter().position(|check| check.id == id) {
                     Some(at) if self.exemption(id).is_none() => Check {
-                        resource_partition: Some(self.rp.name.clone()),
+                        resource_partition: Some(self.rp.id),
                         ..checks.remove(at)
                     },
                     _ => self.skipped(id, Skip::Blocked, "the probe did not run"),
@@ -169,7 +170,7 @@ impl Probe<'_> {
     }
 
     fn traffic(&self, seen: &Seen, address: &str, message: &str) -> Vec<Check> {
-        let (blueprint, tp, node) = (self.blueprint, &self.tp.name, seen.client.node());
+        let (blueprint, tp, node) = (self.blueprint, self.tp.id, seen.client.node());
         let fault = |cause, what: String| Fault::new(cause, what).on(node);
         let is_placed = if blueprint.profile.is_mizar() {
             mizar::is_in_range(self.tp, address)
@@ -181,7 +182,7 @@ impl Probe<'_> {
                 Cause::PodNetworkDown,
                 format!(
                     "a pod on {} got {address}, outside its planned range",
-                    self.rp.name
+                    self.rp.id
                 ),
             )
         });
@@ -199,7 +200,7 @@ impl Probe<'_> {
                     Cause::WrongServiceHost,
                     format!(
                         "a pod on {node} sees {host}, the API address of {}",
-                        other.name
+                        other.id
                     ),
                 ),
                 None => fault(
@@ -219,7 +220,12 @@ impl Probe<'_> {
             result(message, "dns").unwrap_or_default()
         );
         let peer = match &seen.targets.peer {
-            Some(peer) => self.reached(PEER, result(message, "peer"), node, &peer.partition),
+            Some(peer) => self.reached(
+                PEER,
+                result(message, "peer"),
+                node,
+                &peer.partition.to_string(),
+            ),
             None => Check::skipped(
                 PEER,
                 tp,
@@ -251,7 +257,7 @@ impl Probe<'_> {
 
     fn neighbour(&self, seen: &Seen, message: &str) -> Check {
         let (own, other) = (seen.client.node(), seen.server.node());
-        let skipped = |skip, why| Check::skipped(NEIGHBOUR, &self.tp.name, skip, why);
+        let skipped = |skip, why| Check::skipped(NEIGHBOUR, self.tp.id, skip, why);
         match seen.targets.schedulable_nodes {
             None => skipped(Skip::Blocked, NO_API),
             Some(0 | 1) => skipped(Skip::NotApplicable, "no second node is schedulable"),
@@ -276,7 +282,7 @@ impl Probe<'_> {
         };
         Check::of(
             id,
-            &self.tp.name,
+            self.tp.id,
             result.err().map(fault),
             format!("reached a pod on {place}"),
         )

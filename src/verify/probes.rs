@@ -69,7 +69,7 @@ pub async fn checks(
         let mut runs = Vec::new();
         for tp in batch {
             checks.extend(probe_plan::without_real_nodes(blueprint, tp));
-            match snapshot.api(cluster, &tp.name) {
+            match snapshot.api(cluster, tp.id) {
                 _ if alarm.get().is_some() => {
                     checks.extend(skipped_on(blueprint, tp, Skip::Blocked, CRASHING))
                 }
@@ -107,7 +107,7 @@ pub async fn checks(
         blueprint
             .tps
             .iter()
-            .position(|tp| tp.name == check.partition)
+            .position(|tp| check.partition == tp.id.into())
     });
     checks
 }
@@ -145,7 +145,7 @@ impl Run<'_> {
                 let collection =
                     format!("{}/namespaces/default/pods", self.api.scope("v1", tenant));
                 if let Err(error) = self.api.create(&collection, pod).await {
-                    outcomes[index] = Outcome::Refused(error.message);
+                    outcomes[index] = Outcome::Refused(error.to_string());
                 }
             }
             if are_all_done || started.elapsed() > self.maker.time {
@@ -171,16 +171,17 @@ impl Run<'_> {
     /// The server on the next resource partition that has a running one.
     fn peer(&self, probe: &Probe, runs: &[Run]) -> Option<Peer> {
         // Mizar keeps the VPCs of different partitions apart.
-        let reachable = runs.iter().filter(|run| {
-            run.tp.name == self.tp.name || !self.cluster.blueprint.profile.is_arktos()
-        });
+        let reachable = runs
+            .iter()
+            .filter(|run| run.tp.id == self.tp.id || !self.cluster.blueprint.flavor.is_scale_out());
         let servers = reachable
             .flat_map(|run| run.probes.iter().zip(&run.servers))
             .filter(|(other, _)| other.purpose == Purpose::Pair && other.rp.id != probe.rp.id);
         let running = servers.filter_map(|(other, outcome)| Some((other.rp, outcome.address()?)));
-        let (rp, address) = running.min_by_key(|(rp, _)| rp.id.wrapping_sub(probe.rp.id))?;
+        let (rp, address) =
+            running.min_by_key(|(rp, _)| rp.id.number().wrapping_sub(probe.rp.id.number()))?;
         Some(Peer {
-            partition: rp.name.clone(),
+            partition: rp.id,
             address: address.into(),
         })
     }
@@ -206,7 +207,7 @@ impl Run<'_> {
             return skipped_on(blueprint, self.tp, Skip::Blocked, CRASHING);
         }
         let events = snapshot::warnings(&self.api).await.unwrap_or_default();
-        let setting = pods::Setting::new(blueprint, &self.tp.name, self.snapshot, &events);
+        let setting = pods::Setting::new(blueprint, self.tp.id, self.snapshot, &events);
         let judge = |(index, probe): (usize, &Probe)| {
             let (server, client) = (&self.servers[index], &clients[index]);
             probe.judge(
@@ -260,8 +261,8 @@ impl Run<'_> {
         };
         let replicas = self
             .snapshot
-            .planes
-            .get(&self.tp.name)
+            .control_planes
+            .get(&self.tp.id)
             .into_iter()
             .flat_map(|view| &view.replicas);
         join_all(
@@ -276,14 +277,14 @@ impl Run<'_> {
     }
 
     async fn fetch_through(&self, replica: &Replica, path: &str, limit: Duration) -> Result<()> {
-        let plane = self
+        let control_plane = self
             .cluster
             .blueprint
-            .plane(&self.tp.name)
+            .control_plane(self.tp.id)
             .ok_or_else(|| Error::failed(NO_API))?;
         let api = self
             .cluster
-            .admin_client(plane, replica.url.iter().cloned().collect())?;
+            .admin_client(control_plane, replica.url.iter().cloned().collect())?;
         let reply = api.ask_within(path, limit).await?;
         if reply.status.is_success() && reply.body == "ok\n" {
             Ok(())

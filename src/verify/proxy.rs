@@ -7,7 +7,7 @@ use super::diagnosis::Cause;
 use super::partitions::NO_API;
 use super::snapshot::Snapshot;
 use crate::blueprint::ControlPlane;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Endpoint};
 use crate::distribution::{ANSWER_HEADER, PARTITION_PREFIX};
 use crate::error::{Error, Result};
 use crate::kube::{Api, Credential, Object};
@@ -19,26 +19,26 @@ pub async fn checks(cluster: &Cluster, snapshot: &Snapshot) -> Vec<Check> {
     let Some(proxy) = cluster.blueprint.proxy() else {
         return Vec::new();
     };
-    let check = async |plane: &ControlPlane| {
-        let Some(direct) = snapshot.api(cluster, &plane.name) else {
-            return Check::skipped("proxy", &plane.name, Skip::Blocked, NO_API);
+    let check = async |control_plane: &ControlPlane| {
+        let Some(direct) = snapshot.api(cluster, control_plane.id) else {
+            return Check::skipped("proxy", control_plane.id, Skip::Blocked, NO_API);
         };
-        let fault = routes(cluster, snapshot, plane, &direct)
+        let fault = routes(cluster, snapshot, control_plane, &direct)
             .await
             .err()
             .map(|error| Fault::new(Cause::ProxyRoute, error).on(&proxy.name));
         Check::of(
             "proxy",
-            &plane.name,
+            control_plane.id,
             fault,
             "requests for it are answered by it",
         )
     };
     let served = cluster
         .blueprint
-        .planes
+        .control_planes
         .iter()
-        .filter(|plane| cluster.router().is_some() || plane.is_replicated());
+        .filter(|control_plane| cluster.router().is_some() || control_plane.is_replicated());
     join_all(served.map(check)).await
 }
 
@@ -53,13 +53,13 @@ fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<()> {
 async fn routes(
     cluster: &Cluster,
     snapshot: &Snapshot,
-    plane: &ControlPlane,
+    control_plane: &ControlPlane,
     direct: &Api,
 ) -> Result<()> {
-    let url = |(machine, port): (&str, u16)| {
+    let url = |endpoint: Endpoint| {
         cluster
-            .url_of(machine, port, &snapshot.fleet.machines)
-            .ok_or_else(|| Error::failed(format!("{machine} is not running")))
+            .url_of(endpoint, &snapshot.fleet.machines)
+            .ok_or_else(|| Error::failed(format!("{} is not running", endpoint.group)))
     };
     let uid = async |api: &Api, path: &str| {
         Ok::<_, Error>(
@@ -71,12 +71,15 @@ async fn routes(
         )
     };
     let own = uid(direct, LANDMARK).await?;
-    if plane.is_replicated() {
+    if control_plane.is_replicated() {
         let balanced = cluster
-            .admin_client(plane, vec![url(cluster.front_of(plane))?])?
+            .admin_client(control_plane, vec![url(cluster.front_of(control_plane))?])?
             .allowing(snapshot.answer_limit);
         require(uid(&balanced, LANDMARK).await? == own, || {
-            format!("port {} leads to another partition", plane.balancer_port)
+            format!(
+                "port {} leads to another partition",
+                control_plane.balancer_port
+            )
         })?;
     }
     let Some(router) = cluster.router() else {
@@ -90,7 +93,7 @@ async fn routes(
         )
     };
     let admin = client(Credential::Token(cluster.state.secrets.admin_token.clone()))?;
-    let prefixed = format!("{PARTITION_PREFIX}{}{LANDMARK}", plane.name);
+    let prefixed = format!("{PARTITION_PREFIX}{}{LANDMARK}", control_plane.id);
     require(uid(&admin, &prefixed).await? == own, || {
         format!("{prefixed} leads to another partition")
     })?;
@@ -101,19 +104,19 @@ async fn routes(
 
     let tenants = &cluster.blueprint.tenants;
     let living = snapshot
-        .contents(&plane.name)
+        .contents(control_plane.id)
         .into_iter()
         .flat_map(|contents| &contents.tenants)
         .filter(|name| *name != "system")
         .cloned();
     let edges = tenants
-        .span(&plane.name)
+        .span(control_plane.id)
         .into_iter()
         .flat_map(|(first, last)| [first, last])
         .map(|start| format!("{start}0"));
     for name in living
         .take(200)
-        .chain(edges.filter(|name| tenants.owner(name) == Some(&plane.name)))
+        .chain(edges.filter(|name| tenants.owner(name) == Some(control_plane.id)))
     {
         let reply = admin.ask(&format!("/api/v1/tenants/{name}")).await?;
         let answered = reply
@@ -121,10 +124,10 @@ async fn routes(
             .get(ANSWER_HEADER)
             .and_then(|value| value.to_str().ok())
             .unwrap_or("no partition");
-        require(answered == plane.name, || {
+        require(answered == control_plane.id.to_string(), || {
             format!(
                 "a request for tenant {name} was answered by {answered}; pin it to {} under `tenants`",
-                plane.name
+                control_plane.id
             )
         })?;
     }

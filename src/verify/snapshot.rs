@@ -8,32 +8,76 @@ use chrono::{DateTime, Utc};
 use futures::future::{join_all, try_join_all};
 use serde_json::Value;
 
-use crate::blueprint::{API_PORT, ControlPlane};
-use crate::cluster::Cluster;
+use crate::blueprint::ControlPlane;
 use crate::cluster::fleet::View;
-use crate::distribution::{health_path, mizar};
+use crate::cluster::{Cluster, Endpoint};
+use crate::distribution::mizar;
 use crate::error::{Error, Result};
-use crate::kube::{Api, Object, ObjectSet, Reference};
+use crate::id::{GroupId, MachineId, PartitionId};
+use crate::kube::{Api, KubeError, Object, ObjectSet, Reference, is_certificate_expiry};
 
 pub struct Snapshot {
     pub now: DateTime<Utc>,
     /// How long an API server gets for each answer.
     pub answer_limit: Duration,
     pub fleet: Arc<View>,
-    pub planes: BTreeMap<String, PlaneView>,
+    pub control_planes: BTreeMap<PartitionId, ControlPlaneView>,
 }
 
-pub struct PlaneView {
+pub struct ControlPlaneView {
     pub replicas: Vec<Replica>,
     pub contents: Result<Contents, String>,
 }
 
 pub struct Replica {
-    pub machine: String,
+    pub machine: MachineId,
     pub url: Option<String>,
-    /// Why it cannot serve.
-    pub trouble: Option<String>,
+    pub trouble: Option<Trouble>,
     pub certificate_expiry: Option<DateTime<Utc>>,
+}
+
+/// Why a replica cannot serve.
+#[derive(Debug, thiserror::Error)]
+pub enum Trouble {
+    #[error("its machine is not running")]
+    Off,
+    #[error("{0}")]
+    CertificateExpired(Error),
+    #[error("{0}")]
+    TimedOut(Error),
+    #[error("{0}")]
+    Unreachable(Error),
+    #[error("{complaint}")]
+    Unhealthy {
+        complaint: String,
+        blames_etcd: bool,
+    },
+}
+
+impl Trouble {
+    fn of(error: Error) -> Self {
+        match error.find() {
+            _ if is_certificate_expiry(&error) => Self::CertificateExpired(error),
+            Some(KubeError::TimedOut(_)) => Self::TimedOut(error),
+            Some(KubeError::Unreachable { source, .. }) if source.is_timeout() => {
+                Self::TimedOut(error)
+            }
+            _ => Self::Unreachable(error),
+        }
+    }
+
+    /// An API server whose etcd has no quorum says so, or hangs.
+    pub fn may_lack_etcd(&self) -> bool {
+        matches!(
+            self,
+            Self::Off
+                | Self::TimedOut(_)
+                | Self::Unhealthy {
+                    blames_etcd: true,
+                    ..
+                }
+        )
+    }
 }
 
 #[derive(Default)]
@@ -63,19 +107,19 @@ pub struct Node {
 }
 
 impl Snapshot {
-    pub fn contents(&self, partition: &str) -> Option<&Contents> {
-        self.planes.get(partition)?.contents.as_ref().ok()
+    pub fn contents(&self, partition: PartitionId) -> Option<&Contents> {
+        self.control_planes.get(&partition)?.contents.as_ref().ok()
     }
 
     /// A client for the replicas that were healthy.
-    pub fn api(&self, cluster: &Cluster, partition: &str) -> Option<Api> {
+    pub fn api(&self, cluster: &Cluster, partition: PartitionId) -> Option<Api> {
         let view = self
-            .planes
-            .get(partition)
+            .control_planes
+            .get(&partition)
             .filter(|view| view.contents.is_ok())?;
         let api = cluster
             .admin_client(
-                cluster.blueprint.plane(partition)?,
+                cluster.blueprint.control_plane(partition)?,
                 healthy_urls(&view.replicas),
             )
             .ok()?;
@@ -96,78 +140,91 @@ pub async fn take(cluster: &Cluster, answer_limit: Duration) -> Result<Snapshot>
     let views = try_join_all(
         cluster
             .blueprint
-            .planes
+            .control_planes
             .iter()
-            .map(|plane| plane_view(cluster, plane, &fleet, answer_limit)),
+            .map(|control_plane| control_plane_view(cluster, control_plane, &fleet, answer_limit)),
     )
     .await?;
     Ok(Snapshot {
         now: cluster.store.now(),
         answer_limit,
-        planes: cluster
+        control_planes: cluster
             .blueprint
-            .planes
+            .control_planes
             .iter()
-            .map(|plane| plane.name.clone())
+            .map(|control_plane| control_plane.id)
             .zip(views)
             .collect(),
         fleet,
     })
 }
 
-async fn plane_view(
+async fn control_plane_view(
     cluster: &Cluster,
-    plane: &ControlPlane,
+    control_plane: &ControlPlane,
     fleet: &View,
     limit: Duration,
-) -> Result<PlaneView> {
+) -> Result<ControlPlaneView> {
     let replicas = join_all(
-        plane
-            .replicas
-            .iter()
-            .map(|(name, _)| replica(cluster, plane, name, fleet, limit)),
+        control_plane
+            .masters()
+            .map(|master| replica(cluster, control_plane, master, fleet, limit)),
     )
     .await;
     let api = cluster
-        .admin_client(plane, healthy_urls(&replicas))?
+        .admin_client(control_plane, healthy_urls(&replicas))?
         .allowing(limit);
-    let contents = contents(cluster, plane, &api)
+    let contents = contents(cluster, control_plane, &api)
         .await
-        .map_err(|error| error.message);
-    Ok(PlaneView { replicas, contents })
+        .map_err(|error| error.to_string());
+    Ok(ControlPlaneView { replicas, contents })
 }
 
 async fn replica(
     cluster: &Cluster,
-    plane: &ControlPlane,
-    machine: &str,
+    control_plane: &ControlPlane,
+    master: &GroupId,
     fleet: &View,
     limit: Duration,
 ) -> Replica {
-    let url = cluster.url_of(machine, API_PORT, &fleet.machines);
-    let ask = async {
-        let url = url
-            .clone()
-            .ok_or_else(|| Error::failed("its machine is not running"))?;
+    let url = cluster.url_of(Endpoint::api_server(master), &fleet.machines);
+    let mut replica = Replica {
+        machine: master.only_machine(),
+        url: url.clone(),
+        trouble: None,
+        certificate_expiry: None,
+    };
+    let Some(url) = url else {
+        return Replica {
+            trouble: Some(Trouble::Off),
+            ..replica
+        };
+    };
+    let health = cluster.blueprint.flavor.api.health_path();
+    match async {
         cluster
-            .admin_client(plane, vec![url])?
-            .ask_within(health_path(&cluster.blueprint.profile), limit)
+            .admin_client(control_plane, vec![url])?
+            .ask_within(health, limit)
             .await
-    };
-    let reply = ask.await;
-    let trouble = match &reply {
-        Ok(reply) => (!reply.status.is_success()).then(|| reply.complaint()),
-        Err(error) => Some(error.to_string()),
-    };
-    Replica {
-        machine: machine.into(),
-        url,
-        trouble,
-        certificate_expiry: reply.ok().and_then(|reply| reply.certificate_expiry),
     }
+    .await
+    {
+        Ok(reply) => {
+            replica.certificate_expiry = reply.certificate_expiry;
+            if !reply.status.is_success() {
+                let complaint = reply.complaint();
+                replica.trouble = Some(Trouble::Unhealthy {
+                    blames_etcd: complaint.contains("etcd"),
+                    complaint,
+                });
+            }
+        }
+        Err(error) => replica.trouble = Some(Trouble::of(error)),
+    }
+    replica
 }
 
-async fn contents(cluster: &Cluster, plane: &ControlPlane, api: &Api) -> Result<Contents> {
+async fn contents(cluster: &Cluster, control_plane: &ControlPlane, api: &Api) -> Result<Contents> {
     let mut contents = Contents {
         nodes: api.list_as("/api/v1/nodes", node).await?,
         ..Contents::default()
@@ -176,7 +233,7 @@ async fn contents(cluster: &Cluster, plane: &ControlPlane, api: &Api) -> Result<
         let object = api.fetch(&member).await?;
         contents.addons.push((member, object));
     }
-    if cluster.blueprint.tp(&plane.name).is_none() {
+    if cluster.blueprint.tp(control_plane.id).is_none() {
         return Ok(contents);
     }
     let service = api
@@ -190,7 +247,7 @@ async fn contents(cluster: &Cluster, plane: &ControlPlane, api: &Api) -> Result<
             api.scope("v1", "all")
         ))
         .await?;
-    if api.is_arktos {
+    if api.flavor.has_tenants {
         contents.tenants = crate::cluster::tenant_names(api).await?;
         contents.networks = api.list(&api.networks_path("all")).await?;
     }
@@ -228,12 +285,12 @@ pub async fn warnings(api: &Api) -> Result<Vec<Value>> {
 
 fn node(node: Value) -> Node {
     // A node that has just turned Ready keeps these for a moment, and a probe pod can wait for that.
-    let passing = [
+    let transient = [
         "node.kubernetes.io/not-ready",
         "node.kubernetes.io/unreachable",
     ];
     let keeps_away = |taint: &&Value| {
-        taint["effect"] != "PreferNoSchedule" && !passing.contains(&taint.text("/key"))
+        taint["effect"] != "PreferNoSchedule" && !transient.contains(&taint.text("/key"))
     };
     let taints = node.items("/spec/taints").iter().filter(keeps_away);
     Node {

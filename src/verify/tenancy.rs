@@ -8,13 +8,13 @@ use super::partitions::NO_API;
 use super::snapshot::{Snapshot, healthy_urls};
 use crate::cluster::{Cluster, tenant_token};
 use crate::error::{Error, Result};
+use crate::id::PartitionId;
 use crate::kube::{Api, Credential};
 
 const ID: &str = "tenant-isolation";
 
 pub async fn checks(cluster: &Cluster, snapshot: &Snapshot) -> Vec<Check> {
-    let check = async |name: &str| {
-        let partition = cluster.blueprint.tenants.owner(name).unwrap_or_default();
+    let check = async |name: &str, partition: PartitionId| {
         let Some(admin) = snapshot.api(cluster, partition) else {
             return Check::skipped(ID, partition, Skip::Blocked, NO_API);
         };
@@ -30,13 +30,11 @@ pub async fn checks(cluster: &Cluster, snapshot: &Snapshot) -> Vec<Check> {
             format!("{name} reads its own pods and no other tenant's"),
         )
     };
+    let blueprint = &cluster.blueprint;
+    let declared = blueprint.profile.tenants.iter();
     join_all(
-        cluster
-            .blueprint
-            .profile
-            .tenants
-            .iter()
-            .map(|tenant| check(&tenant.name)),
+        declared
+            .filter_map(|tenant| Some(check(&tenant.name, blueprint.tenants.owner(&tenant.name)?))),
     )
     .await
 }
@@ -45,15 +43,15 @@ async fn try_credential(
     cluster: &Cluster,
     snapshot: &Snapshot,
     admin: &Api,
-    partition: &str,
+    partition: PartitionId,
     name: &str,
 ) -> Result<Vec<String>> {
     let token = tenant_token(admin, name)
         .await?
         .ok_or_else(|| Error::failed("it has no administrator; `scaleout up` makes one"))?;
     let servers = snapshot
-        .planes
-        .get(partition)
+        .control_planes
+        .get(&partition)
         .map(|view| healthy_urls(&view.replicas))
         .unwrap_or_default();
     let api = cluster

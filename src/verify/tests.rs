@@ -11,14 +11,18 @@ use super::check::{Check, Fault};
 use super::crashes::Counter;
 use super::diagnosis::{Cause, Finding, findings};
 use super::probe_results::{Outcome, Peer, Seen, Targets};
-use super::snapshot::{Contents, Node, PlaneView, Replica, Snapshot};
+use super::snapshot::{Contents, ControlPlaneView, Node, Replica, Snapshot};
 use super::{machines, pace, partitions, pods, probe_plan};
 use crate::agent::report::Report;
 use crate::blueprint::{Blueprint, Role};
 use crate::cluster::fleet::View;
+use crate::id::{MachineId, PartitionId};
 use crate::provider::Machine;
 use crate::testing::blueprint;
 
+const TP_2: PartitionId = PartitionId::Tenant(2);
+const RP_1: PartitionId = PartitionId::Resource(1);
+const HOLLOW_HOST: &str = "demo-rp-1-hollow-1";
 const NODE: &str = "demo-rp-1-default-1";
 
 fn two_by_two() -> Blueprint {
@@ -57,6 +61,7 @@ fn healthy(plan: &Blueprint) -> Snapshot {
             view.machines.push(Machine {
                 name,
                 group: group.name.clone(),
+                is_node: group.role == Role::Node,
                 address: group.address,
                 public_address: None,
                 running: true,
@@ -64,10 +69,10 @@ fn healthy(plan: &Blueprint) -> Snapshot {
             });
         }
     }
-    let planes = plan.planes.iter().map(|plane| {
-        let contents = match plane.role {
+    let control_planes = plan.control_planes.iter().map(|control_plane| {
+        let contents = match control_plane.role {
             Role::TpMaster => Contents {
-                api_service_ip: plan.tp(&plane.name).unwrap().api_service_ip().to_string(),
+                api_service_ip: plan.tp(control_plane.id).unwrap().api_service_ip().to_string(),
                 networks: vec![
                     json!({"metadata": {"name": "default", "tenant": "system"}, "status": {"phase": "Ready"}}),
                 ],
@@ -75,28 +80,35 @@ fn healthy(plan: &Blueprint) -> Snapshot {
                 ..Contents::default()
             },
             _ => Contents {
-                nodes: vec![Node { name: format!("demo-{}-default-1", plane.name), ..Node::default() }],
+                nodes: plan
+                    .pools_of(control_plane.id)
+                    .flat_map(|pool| pool.fixed_names()[0].nodes(pool.hollow_nodes()))
+                    .map(|node| Node { name: node.to_string(), ..Node::default() })
+                    .collect(),
                 ..Contents::default()
             },
         };
         let replica = Replica {
-            machine: plane.replicas[0].0.clone(),
+            machine: control_plane.first_master().group.only_machine(),
             url: Some(String::new()),
             trouble: None,
             certificate_expiry: Some(Utc::now() + Duration::days(700)),
         };
-        (plane.name.clone(), PlaneView { replicas: vec![replica], contents: Ok(contents) })
+        (control_plane.id, ControlPlaneView { replicas: vec![replica], contents: Ok(contents) })
     });
     Snapshot {
         now: Utc::now(),
         answer_limit: Default::default(),
         fleet: Arc::new(view),
-        planes: planes.collect(),
+        control_planes: control_planes.collect(),
     }
 }
 
 fn diagnose(harm: impl FnOnce(&mut Snapshot)) -> Vec<Finding> {
-    let plan = two_by_two();
+    let plan = blueprint(
+        "release: {distribution: arktos}\ntenantPartitions: {count: 2}\n\
+         resourcePartitions: {count: 2, overrides: {rp-1: {pools: {hollow: {hollowNodes: 7}}}}}",
+    );
     let mut snapshot = healthy(&plan);
     harm(&mut snapshot);
     findings(
@@ -121,8 +133,8 @@ fn only(findings: Vec<Finding>, cause: Cause) -> Finding {
 
 fn tp_2(snapshot: &mut Snapshot) -> &mut Contents {
     snapshot
-        .planes
-        .get_mut("tp-2")
+        .control_planes
+        .get_mut(&TP_2)
         .unwrap()
         .contents
         .as_mut()
@@ -133,7 +145,7 @@ fn tell(snapshot: &mut Snapshot, report: Report) {
     Arc::get_mut(&mut snapshot.fleet)
         .unwrap()
         .reports
-        .insert(NODE.into(), report);
+        .insert(MachineId::new(NODE), report);
 }
 
 fn strand_eight_pods(snapshot: &mut Snapshot) {
@@ -164,7 +176,7 @@ fn eight_stuck_pods_on_ready_nodes_are_one_finding() {
     let finding = only(diagnose(strand_eight_pods), Cause::PodNetworkDown);
     assert_eq!(
         (finding.details.len(), finding.partitions),
-        (8, vec!["tp-2".to_string()])
+        (8, vec![TP_2.into()])
     );
     assert_eq!(finding.evidence, ["FailedCreatePodSandBox: no interface"]);
     assert_eq!(finding.next, format!("scaleout logs {NODE} --unit kubelet"));
@@ -194,7 +206,7 @@ fn an_absent_dns_pod_fails() {
 #[test]
 fn dns_on_a_hollow_node_fails_although_it_looks_ready() {
     let findings = diagnose(|snapshot| {
-        tp_2(snapshot).pods[0]["spec"]["nodeName"] = format!("{NODE}-h7").into()
+        tp_2(snapshot).pods[0]["spec"]["nodeName"] = format!("{HOLLOW_HOST}-h7").into()
     });
     assert!(only(findings, Cause::DnsNotReady).details[0].contains("on a hollow node"));
 }
@@ -207,20 +219,20 @@ fn a_pod_stuck_on_a_hollow_node_is_not_blamed_on_the_network() {
         "agent",
         json!({"phase": "Pending", "containerStatuses": [creating]}),
     );
-    stuck["spec"]["nodeName"] = format!("{NODE}-h7").into();
+    stuck["spec"]["nodeName"] = format!("{HOLLOW_HOST}-h7").into();
     let finding = only(
         diagnose(|snapshot| tp_2(snapshot).pods.push(stuck)),
         Cause::PodFailing,
     );
     assert!(finding.details[0].ends_with(&format!(
-        "is ContainerCreating; `scaleout logs {NODE}` may say why"
+        "is ContainerCreating; `scaleout logs {HOLLOW_HOST}` may say why"
     )));
 }
 
 #[test]
 fn a_certificate_near_expiry_is_named() {
     let findings = diagnose(|snapshot| {
-        snapshot.planes.get_mut("rp-1").unwrap().replicas[0].certificate_expiry =
+        snapshot.control_planes.get_mut(&RP_1).unwrap().replicas[0].certificate_expiry =
             Some(Utc::now() + Duration::days(9))
     });
     assert_eq!(
@@ -272,7 +284,7 @@ fn a_crashing_unit_fails_with_its_log_although_its_node_is_ready() {
 }
 
 #[test]
-fn a_restart_between_two_good_looks_fails() {
+fn a_restart_between_two_good_snapshots_fails() {
     let plan = two_by_two();
     let mut later = healthy(&plan);
     tell(&mut later, report("unit docker active/running 1", 0));
@@ -285,7 +297,7 @@ fn a_restart_is_a_symptom_of_a_quorum_lost_in_its_own_partition_only() {
     let plan = two_by_two();
     let mut later = healthy(&plan);
     tell(&mut later, report("unit kube-proxy active/running 1", 0));
-    let beside = |partition| {
+    let beside = |partition: PartitionId| {
         let lost = Check::of(
             "api",
             partition,
@@ -298,10 +310,9 @@ fn a_restart_is_a_symptom_of_a_quorum_lost_in_its_own_partition_only() {
         ])
     };
     assert!(
-        only(beside("rp-1"), Cause::LostQuorum).symptoms[0]
-            .starts_with("stable on rp-1: kube-proxy")
+        only(beside(RP_1), Cause::LostQuorum).symptoms[0].starts_with("stable on rp-1: kube-proxy")
     );
-    assert_eq!(beside("tp-2")[1].partitions, ["rp-1"]);
+    assert_eq!(beside(TP_2)[1].partitions, [RP_1.into()]);
 }
 
 #[test]
@@ -317,10 +328,10 @@ fn another_partitions_api_address_names_the_release_that_fixes_it() {
         events: &[],
         has_ready_nodes: true,
         master: "",
-        machines: &[],
+        hollow_hosts: Vec::new(),
     };
     let peer = Some(Peer {
-        partition: "rp-2".into(),
+        partition: PartitionId::Resource(2),
         address: "10.65.0.2".into(),
     });
     let seen = Seen {
@@ -340,7 +351,7 @@ fn another_partitions_api_address_names_the_release_that_fixes_it() {
 }
 
 #[test]
-fn a_long_look_makes_no_machine_seem_silent() {
+fn a_slow_snapshot_makes_no_machine_seem_silent() {
     assert!(diagnose(|snapshot| snapshot.now += Duration::minutes(10)).is_empty());
     let findings = diagnose(|snapshot| {
         tell(
@@ -370,7 +381,7 @@ fn the_third_restart_ends_the_wait_with_the_last_log_that_was_seen() {
         "unit docker active/running 8\nunhealthy docker connection refused",
     ]);
     assert_eq!(seen.iter().map(Vec::len).collect::<Vec<_>>(), [0, 0, 1]);
-    // Although both looks found it running.
+    // Although both snapshots found it running.
     let plan = two_by_two();
     let stable = machines::stability(&plan, &healthy(&plan), &healthy(&plan), &seen[2]);
     let finding = only(findings(&[stable]), Cause::CrashLoop);

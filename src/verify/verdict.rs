@@ -7,6 +7,7 @@ use super::diagnosis::{self, Cause, Finding};
 use super::machines::Restarts;
 use super::probe_plan::SCHEDULED;
 use crate::blueprint::Blueprint;
+use crate::id::PartitionId;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,12 +27,14 @@ impl Verdict {
             checks = checks.into_iter().map(fail_if_blocked).collect();
         }
         let ok = !checks.iter().any(Check::failed);
-        let ran_pods = |tp: &str| {
+        let ran_pods = |tp: PartitionId| {
             checks.iter().any(|check| {
-                check.id == SCHEDULED && check.partition == tp && check.status == Status::Pass
+                check.id == SCHEDULED
+                    && check.partition == tp.into()
+                    && check.status == Status::Pass
             })
         };
-        let pods_proved = ok && blueprint.tps.iter().all(|tp| ran_pods(&tp.name));
+        let pods_proved = ok && blueprint.tps.iter().all(|tp| ran_pods(tp.id));
         Self {
             ok,
             pods_proved,
@@ -52,6 +55,6 @@ fn fail_if_blocked(check: Check) -> Check {
     );
     Check {
         resource_partition: check.resource_partition,
-        ..Check::of(check.id, &check.partition, [fault], "")
+        ..Check::of(check.id, check.partition, [fault], "")
     }
 }

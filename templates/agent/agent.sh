@@ -77,6 +77,8 @@ answer_requests() {
   while read -r -u 5 _ version nonce verb machine expiry; do
     [[ $version == "$protocol" && ($machine == all || $machine == "$NAME") && ! -e $home/answers/$nonce ]] || continue
     [[ $expiry =~ ^[0-9]+$ && $expiry -gt $EPOCHSECONDS ]] || continue
+    # A failed read can leave the manifest empty, and the request will still be there next time.
+    [[ $verb != repair || -s $home/manifest ]] || continue
     : >"$home/answers/$nonce"
     case $verb in
       logs | everything) gather "$verb" "$nonce" ;;

@@ -38,8 +38,13 @@ store_report() {
 }
 
 fetch_manifest() {
-  local status=0
+  local status=0 pin=$'\n'"pin ([0-9a-f]+) $NAME("$'\n'"|$)"
   store_get "roles/$role/$group/manifest" "$home/manifest" 2>"$home/error" || status=$?
+  # During a rollout in batches, a machine whose turn has come is pinned to the new bundle.
+  if ((status == 0)) && [[ $(<"$home/manifest") =~ $pin ]]; then
+    : >"$home/manifest"
+    store_get "roles/$role/$group/${BASH_REMATCH[1]}.manifest" "$home/manifest" 2>"$home/error" || status=$?
+  fi
   # 44 means that there is none yet, which is usual for the first moments.
   ((status == 0 || status == 44 && SECONDS < 120)) || complain "cannot read the manifest" "$home/error"
   return "$status"

@@ -2,9 +2,10 @@
 
 use ipnet::Ipv4Net;
 
-use super::{Planner, RESERVED_PER_SUBNET, Request, SPARE_POOLS};
+use super::{Planner, Purpose, RESERVED_PER_SUBNET, Request, SPARE_POOLS};
 use crate::blueprint::POD_BLOCK_PREFIX;
 use crate::blueprint::ranges::{Ledger, part, prefix_for, range, size};
+use crate::id::PartitionId;
 
 const SMALLEST_SUBNET: u8 = 28;
 
@@ -14,13 +15,17 @@ impl Planner<'_> {
             10,
             40,
             0,
-            if self.profile.provider.has_existing_subnet() {
+            if self.capabilities.has_existing_subnet {
                 22
             } else {
                 16
             },
         );
-        let fixed = self.keep_recorded("nodes", "network.nodeCidr", self.profile.network.node_cidr);
+        let fixed = self.keep_recorded(
+            Purpose::AllMachines,
+            "network.nodeCidr",
+            self.profile.network.node_cidr,
+        );
         let mut node_cidr = fixed.unwrap_or_else(|| self.default_node_cidr(default));
         if !(16..=25).contains(&node_cidr.prefix_len()) {
             self.refuse(
@@ -29,7 +34,7 @@ impl Planner<'_> {
             );
             node_cidr = default;
         }
-        self.allocations.ranges.insert("nodes".into(), node_cidr);
+        self.allocations.record(Purpose::AllMachines, node_cidr);
         node_cidr
     }
 
@@ -66,7 +71,7 @@ impl Planner<'_> {
     /// Divides the node range into a subnet for masters and one per resource partition.
     pub(super) fn node_ranges(&mut self, node_cidr: Ipv4Net) -> Ipv4Net {
         let ids = self.profile.rp_ids();
-        if self.profile.provider.has_existing_subnet() {
+        if self.capabilities.has_existing_subnet {
             let needed =
                 ids.iter().map(|id| self.machines(*id) + 5).sum::<u64>() + RESERVED_PER_SUBNET;
             if needed > size(node_cidr) {
@@ -85,24 +90,25 @@ impl Planner<'_> {
         let mut ledger = Ledger::default();
         ledger.take(master_range, "the masters");
         let share = prefix_for(
-            size(node_cidr) / 2 / u64::from(ids.last().copied().unwrap_or(1)).next_power_of_two(),
+            size(node_cidr)
+                / 2
+                / u64::from(ids.last().map_or(1, |id| id.number())).next_power_of_two(),
         );
-        let request = |id: &u32| {
-            let key = format!("rp-{id}/nodes");
+        let request = |id: &PartitionId| {
             let blocks =
-                prefix_for(size(self.range(&format!("rp-{id}/pods"))) >> (32 - POD_BLOCK_PREFIX));
+                prefix_for(size(self.range(Purpose::Pods(*id))) >> (32 - POD_BLOCK_PREFIX));
             let prefix = blocks
                 .max(share)
                 .min(prefix_for(self.machines(*id) + RESERVED_PER_SUBNET))
                 .min(SMALLEST_SUBNET);
-            let usual = part(
-                node_cidr,
-                prefix,
-                (size(master_range) >> (32 - prefix)) as u32 + id - 1,
-            )
-            .filter(|_| prefix >= 24);
+            let index = (size(master_range) >> (32 - prefix)) as u32 + id.number() - 1;
+            let usual = if prefix >= 24 {
+                part(node_cidr, prefix, index)
+            } else {
+                None
+            };
             Request {
-                key,
+                purpose: Purpose::Subnet(*id),
                 field: "network.nodeCidr".into(),
                 stated: None,
                 preferred: usual.into_iter().collect(),
@@ -114,10 +120,10 @@ impl Planner<'_> {
         self.place(&mut ledger, requests.iter().collect());
         for (id, request) in ids.iter().zip(&requests) {
             let machines = self.machines(*id);
-            match self.allocations.ranges.get(&request.key).copied() {
+            match self.allocations.range(request.purpose) {
                 Some(range) if size(range) >= machines + RESERVED_PER_SUBNET => {}
-                Some(range) => self.refuse("resourcePartitions.pools", format!("rp-{id} has {machines} machines and its subnet {range}, which never moves, holds {}; put the further nodes in a new partition", size(range).saturating_sub(RESERVED_PER_SUBNET))),
-                None => self.refuse("network.nodeCidr", format!("{node_cidr} has no /{} left for the {machines} machines of rp-{id}; use a wider range or fewer machines", request.prefix)),
+                Some(range) => self.refuse("resourcePartitions.pools", format!("{id} has {machines} machines and its subnet {range}, which never moves, holds {}; put the further nodes in a new partition", size(range).saturating_sub(RESERVED_PER_SUBNET))),
+                None => self.refuse("network.nodeCidr", format!("{node_cidr} has no /{} left for the {machines} machines of {id}; use a wider range or fewer machines", request.prefix)),
             }
         }
         master_range

@@ -5,11 +5,13 @@ mod vpcs;
 mod workloads;
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use ipnet::Ipv4Net;
 
 use super::ranges::{Ledger, overlap, range};
-use super::{Allocations, ResourcePartition, TenantPartition};
+use super::{Allocations, Capabilities, ResourcePartition, TenantPartition};
+use crate::id::PartitionId;
 use crate::profile::{Pool, Problem, Profile};
 
 /// AWS keeps a subnet's first four addresses, and GCE its last two.
@@ -40,9 +42,42 @@ pub struct AddressPlan {
     pub allocations: Allocations,
 }
 
+/// What a range is for. State records each under this name.
+#[derive(Clone, Copy)]
+enum Purpose {
+    AllMachines,
+    Services(PartitionId),
+    /// Shared by the control planes of all resource partitions.
+    RpServices,
+    Pods(PartitionId),
+    Subnet(PartitionId),
+}
+
+impl fmt::Display for Purpose {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::AllMachines => f.write_str("nodes"),
+            Self::Services(tp) => write!(f, "{tp}/services"),
+            Self::RpServices => f.write_str("rp/services"),
+            Self::Pods(rp) => write!(f, "{rp}/pods"),
+            Self::Subnet(rp) => write!(f, "{rp}/nodes"),
+        }
+    }
+}
+
+impl Allocations {
+    fn range(&self, purpose: Purpose) -> Option<Ipv4Net> {
+        self.ranges.get(&purpose.to_string()).copied()
+    }
+
+    fn record(&mut self, purpose: Purpose, range: Ipv4Net) {
+        self.ranges.insert(purpose.to_string(), range);
+    }
+}
+
 /// One range to find.
 struct Request {
-    key: String,
+    purpose: Purpose,
     field: String,
     stated: Option<Ipv4Net>,
     /// Tried in order before any free range of the same size.
@@ -53,14 +88,21 @@ struct Request {
 
 struct Planner<'a> {
     profile: &'a Profile,
+    capabilities: &'a Capabilities,
     recorded: &'a Allocations,
     allocations: Allocations,
     problems: &'a mut Vec<Problem>,
 }
 
-pub fn plan(profile: &Profile, recorded: &Allocations, problems: &mut Vec<Problem>) -> AddressPlan {
+pub fn plan(
+    profile: &Profile,
+    capabilities: &Capabilities,
+    recorded: &Allocations,
+    problems: &mut Vec<Problem>,
+) -> AddressPlan {
     let mut planner = Planner {
         profile,
+        capabilities,
         recorded,
         allocations: Allocations::default(),
         problems,
@@ -75,7 +117,7 @@ pub fn plan(profile: &Profile, recorded: &Allocations, problems: &mut Vec<Proble
     let master_range = planner.node_ranges(node_cidr);
     let tps = planner.tenant_partitions(&mut ledger);
     let rps = planner.resource_partitions(&tps, node_cidr);
-    let rp_service_cidr = planner.range("rp/services");
+    let rp_service_cidr = planner.range(Purpose::RpServices);
     AddressPlan {
         node_cidr,
         master_range,
@@ -92,17 +134,13 @@ impl Planner<'_> {
     }
 
     /// A range that could not be placed has been reported; a stand-in value lets planning find more problems.
-    fn range(&self, key: &str) -> Ipv4Net {
-        self.allocations
-            .ranges
-            .get(key)
-            .copied()
-            .unwrap_or(range(0, 0, 0, 8))
+    fn range(&self, purpose: Purpose) -> Ipv4Net {
+        self.allocations.range(purpose).unwrap_or(range(0, 0, 0, 8))
     }
 
-    fn machines(&self, rp: u32) -> u64 {
+    fn machines(&self, rp: PartitionId) -> u64 {
         self.profile
-            .pools(&format!("rp-{rp}"))
+            .pools(rp)
             .values()
             .map(Pool::machines)
             .map(u64::from)
@@ -131,11 +169,11 @@ impl Planner<'_> {
 
     fn keep_recorded(
         &mut self,
-        key: &str,
+        purpose: Purpose,
         field: &str,
         stated: Option<Ipv4Net>,
     ) -> Option<Ipv4Net> {
-        let recorded = self.recorded.ranges.get(key).copied();
+        let recorded = self.recorded.range(purpose);
         if let Some((stated, recorded)) = stated
             .zip(recorded)
             .filter(|(stated, recorded)| stated != recorded)
@@ -148,10 +186,10 @@ impl Planner<'_> {
     fn place(&mut self, ledger: &mut Ledger, requests: Vec<&Request>) {
         let mut open = Vec::new();
         for request in requests {
-            match self.keep_recorded(&request.key, &request.field, request.stated) {
+            match self.keep_recorded(request.purpose, &request.field, request.stated) {
                 Some(range) => {
                     self.claim(ledger, range, &request.field);
-                    self.allocations.ranges.insert(request.key.clone(), range);
+                    self.allocations.record(request.purpose, range);
                 }
                 None => open.push(request),
             }
@@ -164,18 +202,17 @@ impl Planner<'_> {
                     .iter()
                     .copied()
                     .find(|range| ledger.clash(*range).is_none());
+                let pools = if displaced { &request.pools[..] } else { &[] };
                 let spare = || {
-                    request
-                        .pools
+                    pools
                         .iter()
-                        .filter(|_| displaced)
                         .find_map(|pool| ledger.first_free(*pool, request.prefix))
                 };
                 let Some(range) = usual.or_else(spare) else {
                     return true;
                 };
                 ledger.take(range, &request.field);
-                self.allocations.ranges.insert(request.key.clone(), range);
+                self.allocations.record(request.purpose, range);
                 false
             });
             // Large ranges first, or small ones would break up the space.
@@ -183,7 +220,7 @@ impl Planner<'_> {
         }
         for request in open
             .into_iter()
-            .filter(|request| request.key.ends_with("/services"))
+            .filter(|request| matches!(request.purpose, Purpose::Services(_) | Purpose::RpServices))
         {
             self.refuse(
                 &request.field,
@@ -196,14 +233,10 @@ impl Planner<'_> {
         if self.profile.is_mizar() {
             self.vpc_octets(ledger);
         }
-        let partition = |id| {
-            let name = format!("tp-{id}");
-            TenantPartition {
-                id,
-                service_cidr: self.range(&format!("{name}/services")),
-                vpc_octets: self.allocations.vpc_octets.get(&name).copied(),
-                name,
-            }
+        let partition = |id| TenantPartition {
+            id,
+            service_cidr: self.range(Purpose::Services(id)),
+            vpc_octets: self.allocations.vpc_octets.get(&id).copied(),
         };
         self.profile.tp_ids().into_iter().map(partition).collect()
     }
@@ -213,65 +246,50 @@ impl Planner<'_> {
         tps: &[TenantPartition],
         node_cidr: Ipv4Net,
     ) -> Vec<ResourcePartition> {
-        if !self.profile.is_arktos() {
+        if !self.profile.flavor().is_scale_out() {
             self.allocations.owners = self.owners(tps);
         }
-        let partition = |id| {
-            let name = format!("rp-{id}");
-            ResourcePartition {
-                id,
-                pod_cidr: self.range(&format!("{name}/pods")),
-                node_range: self
-                    .allocations
-                    .ranges
-                    .get(&format!("{name}/nodes"))
-                    .copied()
-                    .unwrap_or(node_cidr),
-                home: self.allocations.owners.get(&name).unwrap_or(&name).clone(),
-                name,
-            }
+        let partition = |id| ResourcePartition {
+            id,
+            pod_cidr: self.range(Purpose::Pods(id)),
+            node_range: self
+                .allocations
+                .range(Purpose::Subnet(id))
+                .unwrap_or(node_cidr),
+            home: self.allocations.owners.get(&id).copied().unwrap_or(id),
         };
         self.profile.rp_ids().into_iter().map(partition).collect()
     }
 
     /// Round robin, counted so that a new resource partition goes to the tenant partition that has fewest.
-    fn owners(&mut self, tps: &[TenantPartition]) -> BTreeMap<String, String> {
+    fn owners(&mut self, tps: &[TenantPartition]) -> BTreeMap<PartitionId, PartitionId> {
         let mut owners = BTreeMap::new();
-        let names: Vec<String> = self
-            .profile
-            .rp_ids()
-            .iter()
-            .map(|id| format!("rp-{id}"))
-            .collect();
-        for name in &names {
+        let exists = |owner: PartitionId| tps.iter().any(|tp| tp.id == owner);
+        for rp in self.profile.rp_ids() {
             let stated = self
                 .profile
-                .resource_partitions
-                .overrides
-                .get(name)
-                .and_then(|own| own.tenant_partition.as_ref());
-            let recorded = self.recorded.owners.get(name);
-            let exists = |owner: &&String| tps.iter().any(|tp| tp.name == **owner);
+                .rp_override(rp)
+                .and_then(|own| own.tenant_partition.as_ref()?.parse().ok());
+            let recorded = self.recorded.owners.get(&rp).copied();
             if let Some(owner) = recorded
-                .filter(|owner| !exists(owner) || stated.is_some_and(|stated| stated != *owner))
+                && (!exists(owner) || stated.is_some_and(|stated| stated != owner))
             {
-                let field = format!("resourcePartitions.overrides.{name}.tenantPartition");
-                self.refuse(&field, format!("the nodes of {name} belong to {owner} and cannot move; remove {name} (with `ids`) and add a new partition"));
+                let field = format!("resourcePartitions.overrides.{rp}.tenantPartition");
+                self.refuse(&field, format!("the nodes of {rp} belong to {owner} and cannot move; remove {rp} (with `ids`) and add a new partition"));
             }
-            owners.extend(
-                stated
-                    .or(recorded)
-                    .filter(exists)
-                    .map(|owner| (name.clone(), owner.clone())),
-            );
+            if let Some(owner) = stated.or(recorded)
+                && exists(owner)
+            {
+                owners.insert(rp, owner);
+            }
         }
-        for name in names {
-            let least_served = tps
+        for rp in self.profile.rp_ids() {
+            if let Some(least_served) = tps
                 .iter()
-                .min_by_key(|tp| owners.values().filter(|owner| **owner == tp.name).count());
-            owners
-                .entry(name)
-                .or_insert_with(|| least_served.map(|tp| tp.name.clone()).unwrap_or_default());
+                .min_by_key(|tp| owners.values().filter(|owner| **owner == tp.id).count())
+            {
+                owners.entry(rp).or_insert(least_served.id);
+            }
         }
         owners
     }

@@ -2,10 +2,11 @@
 
 use ipnet::Ipv4Net;
 
-use super::{Planner, RESERVED_PER_SUBNET, Request, SPARE_POOLS};
-use crate::blueprint::POD_BLOCK_PREFIX;
+use super::{Planner, Purpose, RESERVED_PER_SUBNET, Request, SPARE_POOLS};
 use crate::blueprint::ranges::{Ledger, part, prefix_for, range, size};
-use crate::profile::{Platform, Profile};
+use crate::blueprint::{POD_BLOCK_PREFIX, PodRouting};
+use crate::id::PartitionId;
+use crate::profile::Profile;
 
 impl Planner<'_> {
     pub(super) fn services_and_pods(&mut self, ledger: &mut Ledger, node_cidr: Ipv4Net) {
@@ -15,14 +16,10 @@ impl Planner<'_> {
             .into_iter()
             .map(|id| service_request(profile, id))
             .collect();
-        if profile.is_arktos() {
-            let (key, field) = (
-                "rp/services".into(),
-                "the resource partitions' services".into(),
-            );
+        if profile.flavor().is_scale_out() {
             services.push(Request {
-                key,
-                field,
+                purpose: Purpose::RpServices,
+                field: "the resource partitions' services".into(),
                 stated: None,
                 preferred: vec![range(10, 191, 255, 24)],
                 prefix: 24,
@@ -41,7 +38,7 @@ impl Planner<'_> {
                 let fixed = |request: &Request| {
                     request
                         .stated
-                        .or_else(|| self.recorded.ranges.get(&request.key).copied())
+                        .or_else(|| self.recorded.range(request.purpose))
                 };
                 let (inside, outside): (Vec<_>, Vec<_>) = pods
                     .iter()
@@ -65,30 +62,30 @@ impl Planner<'_> {
         }
     }
 
-    /// AWS routes by arithmetic, so there every address of a partition's subnet owns a block.
-    fn blocks_needed(&self, rp: u32, node_cidr: Ipv4Net) -> u64 {
-        match self.profile.provider.platform() {
-            Platform::Aws(aws) if aws.subnet.is_some() => size(node_cidr),
-            Platform::Aws(_) => (self.machines(rp) + RESERVED_PER_SUBNET)
+    /// The overlay routes by arithmetic, so there every address of a partition's subnet owns a block.
+    fn blocks_needed(&self, rp: PartitionId, node_cidr: Ipv4Net) -> u64 {
+        match self.capabilities.pod_routing {
+            PodRouting::Overlay if self.capabilities.has_existing_subnet => size(node_cidr),
+            PodRouting::Overlay => (self.machines(rp) + RESERVED_PER_SUBNET)
                 .next_power_of_two()
                 .max(16),
-            _ => self.machines(rp).max(1),
+            PodRouting::Native => self.machines(rp).max(1),
         }
     }
 
-    fn check_pod_capacity(&mut self, id: u32, request: &Request, node_cidr: Ipv4Net) {
+    fn check_pod_capacity(&mut self, id: PartitionId, request: &Request, node_cidr: Ipv4Net) {
         let blocks = |range: Ipv4Net| size(range) >> (32 - POD_BLOCK_PREFIX);
         let fitting = |blocks: u64| prefix_for(blocks << (32 - POD_BLOCK_PREFIX));
         let needed = self.blocks_needed(id, node_cidr);
-        match (self.allocations.ranges.get(&request.key).copied(), self.profile.network.pod_cidr) {
+        match (self.allocations.range(request.purpose), self.profile.network.pod_cidr) {
             (Some(range), _) if blocks(range) >= needed => {}
-            (Some(range), _) if self.recorded.ranges.contains_key(&request.key) => self.refuse(
+            (Some(range), _) if self.recorded.range(request.purpose).is_some() => self.refuse(
                 "resourcePartitions.pools",
-                format!("rp-{id} needs {needed} blocks of /24 and its range {range}, which never moves, holds {}; put the further nodes in a new partition", blocks(range)),
+                format!("{id} needs {needed} blocks of /24 and its range {range}, which never moves, holds {}; put the further nodes in a new partition", blocks(range)),
             ),
             (Some(range), _) => self.refuse(
                 &request.field,
-                format!("rp-{id} needs {needed} blocks of /24 and {range} holds {}; use a /{} or wider", blocks(range), fitting(needed)),
+                format!("{id} needs {needed} blocks of /24 and {range} holds {}; use a /{} or wider", blocks(range), fitting(needed)),
             ),
             (None, Some(pool)) => {
                 let needs: Vec<u64> = self.profile.rp_ids().into_iter().map(|id| self.blocks_needed(id, node_cidr)).collect();
@@ -101,48 +98,45 @@ impl Planner<'_> {
                 );
                 self.refuse("network.podCidr", message);
             }
-            (None, None) => self.refuse("resourcePartitions", format!("no private /{} is left for the pods of rp-{id}; plan fewer nodes", request.prefix)),
+            (None, None) => self.refuse("resourcePartitions", format!("no private /{} is left for the pods of {id}; plan fewer nodes", request.prefix)),
         }
     }
 }
 
-fn service_request(profile: &Profile, id: u32) -> Request {
-    let name = format!("tp-{id}");
+fn service_request(profile: &Profile, id: PartitionId) -> Request {
     Request {
-        key: format!("{name}/services"),
-        field: format!("tenantPartitions.overrides.{name}.serviceCidr"),
-        stated: profile
-            .tenant_partitions
-            .overrides
-            .get(&name)
-            .and_then(|own| own.service_cidr),
+        purpose: Purpose::Services(id),
+        field: format!("tenantPartitions.overrides.{id}.serviceCidr"),
+        stated: profile.tp_override(id).and_then(|own| own.service_cidr),
         preferred: [range(10, 0, 0, 10), range(10, 192, 0, 10)]
             .into_iter()
-            .filter_map(|pool| part(pool, 16, id - 1))
+            .filter_map(|pool| part(pool, 16, id.number() - 1))
             .collect(),
         prefix: 16,
         pools: SPARE_POOLS.into(),
     }
 }
 
-fn pod_request(profile: &Profile, id: u32, blocks: u64) -> Request {
-    let name = format!("rp-{id}");
+fn pod_request(profile: &Profile, id: PartitionId, blocks: u64) -> Request {
     let pool = profile.network.pod_cidr;
-    let last_id = profile.rp_ids().last().copied().unwrap_or(1);
+    let last_id = profile.rp_ids().last().map_or(1, |id| id.number());
     let share = pool.map_or(16, |pool| {
         (pool.prefix_len() + last_id.next_power_of_two().trailing_zeros() as u8).max(16)
     });
     let prefix = share.min(prefix_for(blocks << (32 - POD_BLOCK_PREFIX)));
-    let usual =
-        part(pool.unwrap_or(range(10, 64, 0, 10)), prefix, id - 1).filter(|_| prefix == share);
+    let usual = if prefix == share {
+        part(
+            pool.unwrap_or(range(10, 64, 0, 10)),
+            prefix,
+            id.number() - 1,
+        )
+    } else {
+        None
+    };
     Request {
-        key: format!("{name}/pods"),
-        field: format!("resourcePartitions.overrides.{name}.podCidr"),
-        stated: profile
-            .resource_partitions
-            .overrides
-            .get(&name)
-            .and_then(|own| own.pod_cidr),
+        purpose: Purpose::Pods(id),
+        field: format!("resourcePartitions.overrides.{id}.podCidr"),
+        stated: profile.rp_override(id).and_then(|own| own.pod_cidr),
         preferred: usual.into_iter().collect(),
         prefix,
         pools: pool.map_or(SPARE_POOLS.into(), |pool| vec![pool]),

@@ -1,12 +1,13 @@
 //! What changes: in the profile, and resource by resource.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 
 use serde_json::Value;
 
-use crate::cluster::graph::{self, DIGEST_FIELD, UNIT_FIELD};
 use crate::cluster::plan::Plan;
-use crate::engine::{Action, Change, Difference};
+use crate::cluster::rollout::{Publish, Step, Task};
+use crate::engine::{Action, Difference, Task as _};
 use crate::profile::{Profile, to_written};
 
 pub fn profile_edits(plan: &Plan) -> Vec<Difference> {
@@ -45,7 +46,7 @@ pub fn profile_edits(plan: &Plan) -> Vec<Difference> {
     let Some(old) = &plan.old else {
         return Vec::new();
     };
-    let (before, after) = (fields(&old.profile), fields(&plan.blueprint.profile));
+    let (before, after) = (fields(&old.written), fields(&plan.blueprint.written));
     let shown = |value: Option<&String>| value.cloned().unwrap_or_else(|| "(not set)".into());
     let paths: BTreeSet<&String> = before
         .keys()
@@ -62,85 +63,125 @@ pub fn profile_edits(plan: &Plan) -> Vec<Difference> {
         .collect()
 }
 
-pub fn restarts(change: &Change) -> Vec<&str> {
-    change
-        .differences
-        .iter()
-        .filter_map(|difference| difference.field.strip_prefix(UNIT_FIELD))
-        .collect()
+pub fn restarts(task: &Task) -> Vec<&str> {
+    match &task.step {
+        Step::Publish(publish) => units(publish, true, true),
+        _ => Vec::new(),
+    }
 }
 
-fn detail(change: &Change) -> String {
-    let is_plain = |difference: &&Difference| {
-        difference.field != DIGEST_FIELD && !difference.field.starts_with(UNIT_FIELD)
-    };
-    let mut parts: Vec<String> = change
-        .differences
+/// The units that change, by whether they exist before and after.
+fn units(publish: &Publish, before: bool, after: bool) -> Vec<&str> {
+    let alike = publish
+        .unit_changes
         .iter()
-        .filter(is_plain)
-        .map(|difference| {
-            format!(
-                "{}: {} -> {}",
-                difference.field, difference.from, difference.to
-            )
-        })
-        .collect();
-    match (
-        change.resource.kind.as_str(),
-        change.action,
-        restarts(change),
-    ) {
-        (graph::BUNDLE, Action::Update, units) if units.is_empty() => {
-            parts.push("restarts nothing".into())
+        .filter(|change| change.from.is_some() == before && change.to.is_some() == after);
+    alike.map(|change| change.unit.as_str()).collect()
+}
+
+fn effects(publish: &Publish) -> Vec<String> {
+    let restarted = units(publish, true, true);
+    let mut effects = vec![match restarted[..] {
+        [] if publish.was_interrupted => "ends an unfinished change".into(),
+        [] => "restarts nothing".into(),
+        _ => format!("restarts {}", restarted.join(", ")),
+    }];
+    for (verb, units) in [
+        ("starts", units(publish, false, true)),
+        ("stops", units(publish, true, false)),
+    ] {
+        if !units.is_empty() {
+            effects.push(format!("{verb} {}", units.join(", ")));
         }
-        (graph::BUNDLE, Action::Update, units) => {
-            parts.push(format!("restarts {}", units.join(", ")))
-        }
-        (graph::DRAIN, ..) => parts.push(format!(
-            "evicts the pods of {} machines",
-            change.resource.value("machines").split(' ').count()
-        )),
-        (graph::ORPHANS, ..) => {
-            let nodes: Vec<&str> = change.resource.value("nodes").split(' ').collect();
-            parts.push(format!(
-                "deletes the Nodes whose machines are gone: {}",
-                abridged(&nodes)
-            ))
-        }
-        _ => {}
     }
-    parts.extend(change.loses_data().then(|| "LOSES DATA".into()));
+    effects
+}
+
+fn detail(task: &Task) -> String {
+    let shown = |difference: &Difference| {
+        format!(
+            "{}: {} -> {}",
+            difference.field, difference.from, difference.to
+        )
+    };
+    let mut parts = match &task.step {
+        Step::Cloud(_) | Step::AwaitBoot(_) | Step::Networks(_) => {
+            task.differences.iter().map(shown).collect()
+        }
+        Step::Publish(publish) if task.action == Action::Update => effects(publish),
+        Step::Release(batch) => vec![format!(
+            "batch {}: {}",
+            batch.number,
+            abridged(&batch.machines)
+        )],
+        Step::AwaitReady(batch) => vec![format!("batch {} stays healthy", batch.number)],
+        Step::Drain { machines, .. } => {
+            vec![format!("evicts the pods of {} machines", machines.len())]
+        }
+        Step::DeleteOrphans { nodes, .. } => {
+            vec![format!(
+                "deletes the Nodes whose machines are gone: {}",
+                abridged(nodes)
+            )]
+        }
+        // Their digests tell a reader nothing.
+        Step::Publish(_)
+        | Step::Upload { .. }
+        | Step::DeleteArtifact { .. }
+        | Step::DeleteBundle { .. }
+        | Step::Manifests { .. }
+        | Step::Tenant { .. }
+        | Step::Addons { .. }
+        | Step::DeleteAddons(_) => Vec::new(),
+    };
+    if task.loses_data() {
+        parts.push("LOSES DATA".into());
+    }
     parts.join("; ")
 }
 
-pub fn abridged(names: &[&str]) -> String {
+pub fn abridged(names: &[impl Display]) -> String {
     match names {
         [first, .., last] if names.len() > 3 => format!("{first} ... {last} ({})", names.len()),
-        _ => names.join(", "),
+        _ => names
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(", "),
     }
+}
+
+struct Line {
+    action: Action,
+    kind: &'static str,
+    detail: String,
+    names: Vec<String>,
 }
 
 /// One line for all resources of a kind that change alike. Whatever is removed or replaced is named in full.
 pub fn rows(plan: &Plan) -> Vec<Vec<String>> {
-    let mut lines: Vec<(Action, &str, String, Vec<&str>)> = Vec::new();
-    for change in plan.changes.iter().filter(|change| change.is_pending()) {
-        let (resource, detail) = (&change.resource, detail(change));
-        let is_additive = matches!(change.action, Action::Create | Action::Update);
-        match lines.iter_mut().find(|(action, kind, known, _)| {
-            is_additive && *action == change.action && *kind == resource.kind && *known == detail
+    let mut lines: Vec<Line> = Vec::new();
+    for task in plan.pending() {
+        let (id, action, detail) = (task.id(), task.action, detail(task));
+        let is_additive = matches!(action, Action::Create | Action::Update);
+        match lines.iter_mut().find(|line| {
+            is_additive && line.action == action && line.kind == id.kind && line.detail == detail
         }) {
-            Some((.., names)) => names.push(&resource.name),
-            None => lines.push((change.action, &resource.kind, detail, vec![&resource.name])),
+            Some(line) => line.names.push(id.name),
+            None => lines.push(Line {
+                action,
+                kind: id.kind,
+                detail,
+                names: vec![id.name],
+            }),
         }
     }
-    lines
-        .into_iter()
-        .map(|(action, kind, detail, names)| {
-            vec![
-                action.name().into(),
-                format!("{kind} {}", abridged(&names)),
-                detail,
-            ]
-        })
-        .collect()
+    let row = |line: Line| {
+        vec![
+            line.action.name().into(),
+            format!("{} {}", line.kind, abridged(&line.names)),
+            line.detail,
+        ]
+    };
+    lines.into_iter().map(row).collect()
 }

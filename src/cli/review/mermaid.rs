@@ -1,43 +1,44 @@
 //! Diagrams. They hold only names that scaleout made, so nothing needs escaping.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::blueprint::Blueprint;
 use crate::cluster::plan::Plan;
+use crate::cluster::rollout::Task;
+use crate::engine::Task as _;
 
-fn id(name: &str) -> String {
-    name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+fn id(name: impl ToString) -> String {
+    name.to_string()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }
 
 pub fn topology(blueprint: &Blueprint) -> String {
     let mut text = "flowchart LR\n  subgraph tps [Tenant partitions]\n".to_string();
-    text.extend(blueprint.tps.iter().map(|tp| {
-        format!(
-            "    {}[\"{}<br>{}\"]\n",
-            id(&tp.name),
-            tp.name,
-            tp.service_cidr
-        )
-    }));
+    text.extend(
+        blueprint
+            .tps
+            .iter()
+            .map(|tp| format!("    {}[\"{}<br>{}\"]\n", id(tp.id), tp.id, tp.service_cidr)),
+    );
     text += "  end\n  subgraph rps [Resource partitions]\n";
     for rp in &blueprint.rps {
-        let nodes = blueprint.nodes_in(&rp.name);
+        let nodes = blueprint.nodes_in(rp.id);
         text += &format!(
             "    {}[\"{}<br>{}<br>nodes: {nodes}\"]\n",
-            id(&rp.name),
-            rp.name,
+            id(rp.id),
+            rp.id,
             rp.pod_cidr
         );
     }
     text += "  end\n";
-    if blueprint.profile.is_arktos() {
+    if blueprint.flavor.is_scale_out() {
         text += "  tps -- each schedules onto all --> rps\n";
     } else {
         text.extend(
             blueprint
                 .rps
                 .iter()
-                .map(|rp| format!("  {} --> {}\n", id(&rp.home), id(&rp.name))),
+                .map(|rp| format!("  {} --> {}\n", id(rp.home), id(rp.id))),
         );
     }
     if blueprint.profile.routes_tenants() {
@@ -48,26 +49,18 @@ pub fn topology(blueprint: &Blueprint) -> String {
 
 /// By kind, so that it stays readable at any size.
 pub fn dependencies(plan: &Plan) -> String {
-    let pending = || plan.changes.iter().filter(|change| change.is_pending());
-    let nodes: HashMap<&str, String> = pending()
-        .map(|change| {
-            (
-                change.resource.id.as_str(),
-                format!("{} {}", change.action.name(), change.resource.kind),
-            )
-        })
-        .collect();
-    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-    nodes
-        .values()
-        .for_each(|node| *counts.entry(node).or_default() += 1);
+    let rollout = &plan.rollout;
+    let node = |task: &Task| format!("{} {}", task.action.name(), task.id().kind);
+    let mut counts: BTreeMap<String, usize> = BTreeMap::new();
     let mut edges = BTreeSet::new();
-    for resource in pending().map(|change| &change.resource) {
-        edges.extend(resource.depends_on.iter().filter_map(|needed| {
-            nodes
-                .get(needed.as_str())
-                .zip(nodes.get(resource.id.as_str()))
-        }));
+    for (handle, task) in rollout.entries().filter(|(_, task)| task.is_pending()) {
+        *counts.entry(node(task)).or_default() += 1;
+        let needs = rollout.needs(handle).iter().map(|needed| &rollout[*needed]);
+        edges.extend(
+            needs
+                .filter(|needed| needed.is_pending())
+                .map(|needed| (node(needed), node(task))),
+        );
     }
     let mut text = "flowchart TD\n".to_string();
     text.extend(

@@ -13,13 +13,20 @@ use crate::cluster::plan::Plan;
 use crate::distribution::manifests;
 use crate::engine::Action;
 use crate::error::Result;
+use crate::id::PartitionId;
 use crate::kube::Reference;
 use totals::Totals;
 
 pub struct Review<'a> {
     plan: &'a Plan,
-    /// By partition: scaleout's own objects, then the add-ons.
-    objects: Vec<(&'a str, Vec<Reference>, Vec<Reference>)>,
+    objects: Vec<Objects>,
+}
+
+/// What goes onto one partition.
+struct Objects {
+    partition: PartitionId,
+    own: Vec<Reference>,
+    addons: Vec<Reference>,
 }
 
 /// The first row of a section is its heading row.
@@ -32,13 +39,13 @@ impl<'a> Review<'a> {
     pub fn new(plan: &'a Plan) -> Result<Self> {
         let references =
             |objects: &[serde_json::Value]| objects.iter().map(Reference::of).collect();
-        let planes = plan.blueprint.planes.iter();
-        let objects = planes.map(|plane| {
-            Ok((
-                plane.name.as_str(),
-                references(&manifests::of(&plan.blueprint, plane)?),
-                references(plan.addons.of(&plane.name)),
-            ))
+        let control_planes = plan.blueprint.control_planes.iter();
+        let objects = control_planes.map(|control_plane| {
+            Ok(Objects {
+                partition: control_plane.id,
+                own: references(&manifests::of(&plan.blueprint, control_plane)?),
+                addons: references(plan.addons.of(control_plane.id)),
+            })
         });
         Ok(Self {
             plan,
@@ -51,13 +58,9 @@ impl<'a> Review<'a> {
         format!(
             "{}: {} {} on {}, {} TP x {} RP, {} network",
             profile.name,
-            if profile.is_arktos() {
-                "Arktos"
-            } else {
-                "Kubernetes"
-            },
+            blueprint.flavor.title,
             profile.version(),
-            profile.provider.name(),
+            blueprint.capabilities.name,
             blueprint.tps.len(),
             blueprint.rps.len(),
             if profile.is_mizar() { "Mizar" } else { "flat" },
@@ -66,10 +69,9 @@ impl<'a> Review<'a> {
 
     fn counts(&self) -> BTreeMap<Action, usize> {
         let mut counts = BTreeMap::new();
-        self.plan
-            .changes
-            .iter()
-            .for_each(|change| *counts.entry(change.action).or_default() += 1);
+        for task in self.plan.rollout.tasks() {
+            *counts.entry(task.action).or_default() += 1;
+        }
         counts
     }
 
@@ -78,7 +80,7 @@ impl<'a> Review<'a> {
         if counts.keys().all(|action| *action == Action::Keep) {
             return "No changes.".into();
         }
-        let losing = if self.plan.changes.iter().any(|change| change.loses_data()) {
+        let losing = if self.plan.pending().any(|task| task.loses_data()) {
             " This plan LOSES DATA."
         } else {
             ""
@@ -164,7 +166,7 @@ impl<'a> Review<'a> {
         let public = blueprint
             .firewall_rules()
             .into_iter()
-            .filter(|rule| rule.public && !blueprint.profile.provider.is_local());
+            .filter(|rule| rule.public && blueprint.capabilities.is_firewalled());
         let joined = |items: Vec<String>| items.join(", ");
         public
             .map(|rule| {
@@ -179,8 +181,13 @@ impl<'a> Review<'a> {
 
     /// Partitions that get the same share a line. Roles are only counted; `render` shows them.
     fn manifests(&self) -> Vec<Vec<String>> {
-        let mut lines: Vec<(Vec<&str>, String)> = Vec::new();
-        for (partition, own, addons) in &self.objects {
+        let mut lines: Vec<(Vec<&PartitionId>, String)> = Vec::new();
+        for Objects {
+            partition,
+            own,
+            addons,
+        } in &self.objects
+        {
             let mut kinds: BTreeMap<&str, usize> = BTreeMap::new();
             own.iter()
                 .for_each(|object| *kinds.entry(&object.kind).or_default() += 1);

@@ -2,9 +2,8 @@
 
 use serde::Serialize;
 
-use crate::blueprint::{Blueprint, Group, Role, capacity};
+use crate::blueprint::{Blueprint, Exposure, Group, Role, capacity};
 use crate::cluster::plan::Plan;
-use crate::profile::Platform;
 
 /// None where the provider has no such thing, or a machine type's name does not tell.
 #[derive(Serialize)]
@@ -29,12 +28,11 @@ impl Totals {
                 .sum::<Option<f64>>()
                 .map(|total| total.round() as u64)
         };
-        let public_nodes = match blueprint.profile.provider.platform() {
-            Platform::Local => None,
-            Platform::Gce(gce) => Some(gce.public_nodes),
-            Platform::Aws(aws) => Some(aws.public_nodes),
+        let public_nodes = match blueprint.capabilities.exposure {
+            Exposure::ThisHost => None,
+            Exposure::Firewalled { public_nodes, .. } => Some(public_nodes),
         };
-        let public_masters = blueprint.profile.provider.has_public_masters();
+        let public_masters = blueprint.capabilities.has_public_masters();
         Self {
             machines: blueprint
                 .groups
@@ -50,7 +48,7 @@ impl Totals {
             vcpus: sum(&|group| Some(capacity(&group.machine_type)?.vcpus.into())),
             memory_gib: sum(&|group| Some(capacity(&group.machine_type)?.memory_gib)),
             disk_gib: sum(&|group| {
-                public_nodes.map(|_| {
+                blueprint.capabilities.sizes_machines.then(|| {
                     f64::from(
                         group.boot_disk.size.0
                             + group.data_disk.as_ref().map_or(0, |disk| disk.size.0),

@@ -1,19 +1,25 @@
 //! From a profile to its blueprint, refusing what a live cluster cannot become.
 
-use crate::blueprint::{Allocations, Blueprint};
+use crate::blueprint::{Blueprint, Capabilities, Role};
 use crate::cluster::Addons;
 use crate::distribution;
 use crate::error::Result;
 use crate::profile::{Loaded, Problem, Profile};
+use crate::provider::platform;
+use crate::state::Layout;
 
 /// The blueprint of a profile, or all that is wrong with it.
 pub fn design(loaded: &Loaded, old: Option<&Blueprint>) -> Result<(Blueprint, Addons)> {
     let mut problems = distribution::flag_problems(&loaded.profile);
-    problems.extend(old.into_iter().flat_map(|old| fixed_for_life(old, loaded)));
-    let blueprint = Blueprint::new(
-        &loaded.profile,
-        &old.map_or_else(Allocations::default, |old| old.allocations.clone()),
-    );
+    let capabilities = platform(&loaded.profile.provider).capabilities();
+    if let Some(old) = old {
+        problems.extend(fixed_for_life(
+            old,
+            &old.defaults.applied_to(&loaded.profile),
+            &capabilities,
+        ));
+    }
+    let blueprint = Blueprint::new(&loaded.profile, capabilities, old);
     let designed = blueprint.and_then(|blueprint| {
         Addons::read(&blueprint, &loaded.folder).map(|addons| (blueprint, addons))
     });
@@ -23,25 +29,26 @@ pub fn design(loaded: &Loaded, old: Option<&Blueprint>) -> Result<(Blueprint, Ad
     })
 }
 
-fn fixed_for_life(old: &Blueprint, loaded: &Loaded) -> Vec<Problem> {
-    let (before, after) = (&old.profile, &loaded.profile);
+/// The blueprint of a cluster that does not exist yet.
+pub fn fresh(profile: &Profile) -> Result<Blueprint, Vec<Problem>> {
+    Blueprint::new(profile, platform(&profile.provider).capabilities(), None)
+}
+
+/// The blueprint that state has recorded.
+pub fn restore(layout: &Layout) -> Result<Blueprint> {
+    layout.blueprint(platform(&layout.profile.provider).capabilities())
+}
+
+fn fixed_for_life(old: &Blueprint, after: &Profile, capabilities: &Capabilities) -> Vec<Problem> {
+    let before = &old.profile;
     let (from, to) = (before.version(), after.version());
-    let zone = |profile: &Profile| {
-        let choice = &profile.provider;
-        (
-            choice
-                .gce
-                .clone()
-                .map(|gce| (gce.project, gce.zone, gce.network, gce.subnet)),
-            choice
-                .aws
-                .clone()
-                .map(|aws| (aws.zone, aws.vpc, aws.subnet)),
-        )
-    };
     let fixed = [
         ("name", before.name != after.name),
-        ("provider", zone(before) != zone(after)),
+        (
+            "provider",
+            old.capabilities.name != capabilities.name
+                || old.capabilities.location != capabilities.location,
+        ),
         (
             "release.distribution",
             before.release.distribution != after.release.distribution,
@@ -68,9 +75,9 @@ fn fixed_for_life(old: &Blueprint, loaded: &Loaded) -> Vec<Problem> {
             )
         })
         .collect();
-    if !after.is_arktos()
-        && !before.is_arktos()
-        && (to.0 != from.0 || to.1 < from.1 || to.1 - from.1 > 1)
+    if after.flavor().upgrades_by_minor_version
+        && old.flavor.upgrades_by_minor_version
+        && (to.major != from.major || to.minor < from.minor || to.minor - from.minor > 1)
     {
         problems.push(Problem::new(
             "release.version",
@@ -79,23 +86,26 @@ fn fixed_for_life(old: &Blueprint, loaded: &Loaded) -> Vec<Problem> {
             ),
         ));
     }
-    let planes: Vec<String> = [("tp", after.tp_ids()), ("rp", after.rp_ids())]
+    let staying = after.partition_ids();
+    for control_plane in old
+        .control_planes
         .iter()
-        .flat_map(|(kind, ids)| ids.iter().map(move |id| format!("{kind}-{id}")))
-        .collect();
-    for plane in old.planes.iter().filter(|plane| {
-        planes.contains(&plane.name)
-            && after.master(&plane.name).replicas.unwrap_or(1) as usize != plane.replicas.len()
-    }) {
-        let field = if plane.name.starts_with("tp") {
+        .filter(|control_plane| staying.contains(&control_plane.id))
+    {
+        if after.master(control_plane.id).replicas.unwrap_or(1) as usize
+            == control_plane.replicas.len()
+        {
+            continue;
+        }
+        let field = if control_plane.role == Role::TpMaster {
             "tenantPartitions.master.replicas"
         } else {
             "resourcePartitions.master.replicas"
         };
         let message = format!(
             "{0} has {1}, and etcd's members are fixed; keep that under `overrides.{0}`, and give a new partition the new number",
-            plane.name,
-            plane.replicas.len()
+            control_plane.id,
+            control_plane.replicas.len()
         );
         problems.push(Problem::new(field, message));
     }

@@ -1,22 +1,24 @@
 //! A plan against what the provider and the store hold.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use chrono::Utc;
 
-use super::{NO_CLUSTER_ID, Options, Plan, design};
+use super::{NO_CLUSTER_ID, Options, Plan, design, restore};
 use crate::agent::scripts::Scripts;
 use crate::blueprint::Blueprint;
 use crate::bundle;
-use crate::cluster::fleet::View;
-use crate::cluster::{Cluster, Note, graph, observe, orphans, public_addresses, rollout, tenants};
-use crate::engine::{self, Live, Resource, retry};
+use crate::cluster::desired::{self, Desired};
+use crate::cluster::observed::Observed;
+use crate::cluster::rollout::{self, Rollout};
+use crate::cluster::{Cluster, Note, observe, public_addresses, tenants};
+use crate::engine::{Live, retry};
 use crate::error::{Error, Result, bulleted};
 use crate::profile::Loaded;
 use crate::provider::{self, Provider};
 use crate::release::{self, Artifacts};
-use crate::state::{Certificates, Layout, State, Store};
+use crate::state::{Certificates, FORMAT_VERSION, Layout, State, Store};
 
 /// A plan against live resources, with what applying it needs.
 pub struct LivePlan {
@@ -37,35 +39,21 @@ pub async fn live(
     options: Options,
     note: Note<'_>,
 ) -> Result<LivePlan> {
-    let read_store = async {
-        let Some(store) = store else {
-            return Ok((None, Vec::new()));
-        };
-        let (state, shared, roles) = tokio::try_join!(
-            State::load(store),
-            store.list("shared"),
-            store.list("roles")
-        )?;
-        // Without state, whatever the store holds was made with keys that are gone.
-        let listed = if state.is_some() {
-            [shared, roles].concat()
-        } else {
-            Vec::new()
-        };
-        Ok((state, listed))
-    };
-    let ((recorded, listed), mut found, store_name) = tokio::try_join!(
-        read_store,
+    let (stored, found, store_name) = tokio::try_join!(
+        read_store(store),
         retry(|| provider.observe()),
         retry(|| provider.store_name())
     )?;
+    let recorded = stored.state;
     refuse_namesakes(&found, recorded.as_ref(), &loaded.profile.name)?;
     let old = recorded
         .as_ref()
-        .map(|state| state.layout.blueprint())
+        .map(|state| restore(&state.layout))
         .transpose()?;
     let mut loaded = loaded.clone();
-    provider.fill_in_defaults(&mut loaded.profile, old.as_ref().map(|old| &old.profile));
+    let choice = loaded.profile.provider.clone();
+    provider::platform(&choice)
+        .fill_in_defaults(&mut loaded.profile, old.as_ref().map(|old| &old.profile));
     let (blueprint, addons) = design(&loaded, old.as_ref())?;
     let mut state = next_state(
         recorded.clone(),
@@ -74,15 +62,11 @@ pub async fn live(
         options,
     )?;
 
-    let stored_keys = listed
-        .iter()
-        .map(|meta| meta.location.to_string())
-        .collect();
     let request = release::Request {
         profile: &blueprint.profile,
         folder: &loaded.folder,
-        wanted: &graph::wanted_artifacts(&blueprint)?,
-        stored: &stored_keys,
+        wanted: &desired::wanted_artifacts(&blueprint)?,
+        stored: &stored.artifacts,
         note,
     };
     let (artifacts, ()) = tokio::try_join!(
@@ -90,12 +74,12 @@ pub async fn live(
         resolve_images(&**provider, &blueprint, &mut state.images)
     )?;
     let is_state_changed = recorded.as_ref() != Some(&state);
-    let scripts = provider::scripts(&blueprint.profile, &store_name)?;
+    let scripts = provider::scripts(&blueprint, &store_name)?;
     let mut planned = LivePlan {
         plan: Plan {
             blueprint,
             addons,
-            changes: Vec::new(),
+            rollout: Rollout::default(),
             old,
         },
         options,
@@ -105,38 +89,59 @@ pub async fn live(
         scripts,
     };
 
-    let mut wanted = planned.resources(&**provider)?;
-    let mut view = Arc::new(View::default());
-    if let Some(store) = store.filter(|_| recorded.is_some()) {
-        let stored = observe::stored(store, &listed, &wanted).await?;
+    let desired = planned.desired(&**provider)?;
+    let mut observed = Observed {
+        resources: found,
+        artifacts: stored.artifacts,
+        ..Observed::default()
+    };
+    if let Some(store) = store
+        && recorded.is_some()
+    {
+        observed.bundles = observe::bundles(store, &stored.bundle_keys, &desired).await?;
         if !options.machines_only {
-            let cluster = planned.cluster(provider, store);
-            let (running, orphans) = tokio::join!(
-                observe::running(&cluster, &stored),
-                orphans::steps(&cluster)
-            );
-            found.extend(running?);
-            wanted.extend(orphans);
-            view = cluster.fleet.view().await?;
+            observed.health =
+                observe::health(&planned.cluster(provider, store), &observed.bundles).await?;
         }
         planned.refuse_stranding(provider, store).await?;
-        found.extend(stored);
     }
-    let changes = engine::diff(wanted, found, &planned.state.id)?;
-    planned.plan.changes = rollout::order(
-        changes,
-        &planned.plan.blueprint,
-        (!options.machines_only).then_some(&view),
-    )?;
+    planned.plan_rollout(desired, observed)?;
     Ok(planned)
+}
+
+#[derive(Default)]
+struct Stored {
+    state: Option<State>,
+    artifacts: BTreeSet<String>,
+    bundle_keys: Vec<String>,
+}
+
+async fn read_store(store: Option<&Store>) -> Result<Stored> {
+    let Some(store) = store else {
+        return Ok(Stored::default());
+    };
+    let (state, artifacts, bundle_keys) = tokio::try_join!(
+        State::load(store),
+        store.keys("shared"),
+        store.keys("roles")
+    )?;
+    if state.is_none() {
+        // Whatever the store holds was made with keys that are gone.
+        return Ok(Stored::default());
+    }
+    Ok(Stored {
+        state,
+        artifacts: artifacts.into_iter().collect(),
+        bundle_keys,
+    })
 }
 
 /// Resources of this name whose state is gone cannot be taken over: their keys went with it.
 fn refuse_namesakes(found: &[Live], state: Option<&State>, name: &str) -> Result<()> {
-    let orphans: Vec<&str> = found
+    let orphans: Vec<_> = found
         .iter()
         .filter(|live| live.owner.is_some() && state.is_none())
-        .map(|live| live.id.as_str())
+        .map(|live| &live.id)
         .take(10)
         .collect();
     if orphans.is_empty() {
@@ -157,6 +162,7 @@ fn next_state(
 ) -> Result<State> {
     let is_new = recorded.is_none();
     let mut state = recorded.unwrap_or_else(|| State::new(id, blueprint));
+    state.format_version = FORMAT_VERSION;
     let layout = Layout::of(blueprint);
     if layout != state.layout {
         let old = std::mem::replace(&mut state.layout, layout);
@@ -173,9 +179,12 @@ fn next_state(
             not_after: now + validity,
         };
     }
-    state
-        .secrets
-        .extend(blueprint.planes.iter().map(|plane| plane.name.as_str()))?;
+    state.secrets.extend(
+        blueprint
+            .control_planes
+            .iter()
+            .map(|control_plane| control_plane.id),
+    )?;
     Ok(state)
 }
 
@@ -197,7 +206,7 @@ async fn resolve_images(
 }
 
 impl LivePlan {
-    fn resources(&self, provider: &dyn Provider) -> Result<Vec<Resource>> {
+    fn desired(&self, provider: &dyn Provider) -> Result<Desired> {
         let Plan {
             blueprint, addons, ..
         } = &self.plan;
@@ -207,14 +216,26 @@ impl LivePlan {
             public: &public_addresses(provider, blueprint),
             generation: self.state.certificates.generation,
         };
-        let inputs = graph::Inputs {
-            cluster_id: &self.state.id,
-            images: &self.state.images,
-            bundles,
-            addons,
-            machines_only: self.options.machines_only,
-        };
-        graph::resources(blueprint, &inputs)
+        Desired::new(
+            blueprint,
+            &desired::Inputs {
+                cluster_id: &self.state.id,
+                images: &self.state.images,
+                bundles,
+                addons,
+            },
+        )
+    }
+
+    fn plan_rollout(&mut self, desired: Desired, observed: Observed) -> Result<()> {
+        self.plan.rollout = rollout::plan(
+            &self.plan.blueprint,
+            desired,
+            observed,
+            &self.state.id,
+            self.options.extent(),
+        )?;
+        Ok(())
     }
 
     pub fn cluster(&self, provider: &Arc<dyn Provider>, store: &Store) -> Cluster {
@@ -229,15 +250,15 @@ impl LivePlan {
     /// Gives a new cluster's plan the ID that its store was created with.
     pub fn assign_id(&mut self, provider: &dyn Provider, id: &str) -> Result<()> {
         self.state.id = id.into();
-        self.plan.changes = engine::diff(self.resources(provider)?, Vec::new(), id)?;
-        Ok(())
+        self.plan_rollout(self.desired(provider)?, Observed::default())
     }
 
     async fn refuse_stranding(&self, provider: &Arc<dyn Provider>, store: &Store) -> Result<()> {
-        let Some(old) =
-            self.plan.old.as_ref().filter(|old| {
-                old.profile.is_arktos() && old.tenants != self.plan.blueprint.tenants
-            })
+        let Some(old) = self
+            .plan
+            .old
+            .as_ref()
+            .filter(|old| old.flavor.has_tenants && old.tenants != self.plan.blueprint.tenants)
         else {
             return Ok(());
         };
@@ -251,20 +272,20 @@ impl LivePlan {
         for tp in old
             .tps
             .iter()
-            .filter(|tp| !self.options.machines_only && self.plan.blueprint.tp(&tp.name).is_some())
+            .filter(|tp| !self.options.machines_only && self.plan.blueprint.tp(tp.id).is_some())
         {
             let unknown = |error: Error| {
                 error
                     .during(format!(
                         "cannot tell whether this change would strand a tenant of {}",
-                        tp.name
+                        tp.id
                     ))
                     .hint("bring the cluster up with its present profile first")
             };
-            let names = tenants::names(&cluster.api_of(&tp.name).await?)
+            let names = tenants::names(&cluster.api_of(tp.id).await?)
                 .await
                 .map_err(unknown)?;
-            found.extend(names.into_iter().map(|name| (name, tp.name.clone())));
+            found.extend(names.into_iter().map(|name| (name, tp.id)));
         }
         tenants::refuse_stranding(old, &self.plan.blueprint, found)
     }

@@ -98,7 +98,8 @@ fn gce(settings: &mut Settings, draft: &mut Draft) {
     let private = settings.is("KUBE_GCE_PRIVATE_CLUSTER", "true");
     draft.set("provider.gce.publicNodes", &private.with(!private.value));
     for name in ["KUBE_GCE_ENABLE_IP_ALIASES", "CREATE_CUSTOM_NETWORK"] {
-        if let Some(row) = super::variables::find(name).filter(|_| !settings.is(name, "true").value)
+        if let Some(row) = super::variables::find(name)
+            && !settings.is(name, "true").value
         {
             settings.explain(name, Fate::NotReproduced, row.detail);
         }

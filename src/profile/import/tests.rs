@@ -2,16 +2,15 @@
 
 use super::variables::{self, Fate, TABLE};
 use super::{Imported, Source, import};
-use crate::blueprint::{Allocations, Blueprint};
+use crate::cluster::plan::fresh;
 use crate::error::Result;
+use crate::id::PartitionId;
 use crate::profile::{Overrides, Problem, Profile, Size, parse};
 
 const SCALE_OUT: &str = "export SCALEOUT_CLUSTER=true";
 
 fn planner(profile: &Profile) -> Vec<Problem> {
-    let mut problems = Blueprint::new(profile, &Allocations::default())
-        .err()
-        .unwrap_or_default();
+    let mut problems = fresh(profile).err().unwrap_or_default();
     if profile
         .components
         .api_server
@@ -40,9 +39,7 @@ fn attempt(text: &str) -> Result<Imported> {
 fn imported(text: &str) -> (Profile, String) {
     let Imported { profile, account } = attempt(text).unwrap();
     let loaded = parse(&profile, "profile", &Overrides::default()).unwrap();
-    loaded
-        .check(Blueprint::new(&loaded.profile, &Allocations::default()))
-        .unwrap();
+    loaded.check(fresh(&loaded.profile)).unwrap();
     (loaded.profile, account)
 }
 
@@ -59,7 +56,7 @@ fn masters_grow_with_the_nodes_as_in_kube_up() {
     for (nodes, vcpus, data, boot) in steps {
         let master = imported(&format!("{SCALE_OUT} NUM_NODES={nodes}"))
             .0
-            .master("rp-1");
+            .master(PartitionId::Resource(1));
         assert_eq!(master.machine_type, Some(format!("n1-standard-{vcpus}")));
         assert_eq!(
             (master.data_disk, master.boot_disk),
@@ -79,7 +76,7 @@ fn switches_mean_what_kube_up_takes_them_for() {
             profile.service_support(),
             profile.routes_tenants()
         ),
-        (vec![1], false, false)
+        (vec![PartitionId::Tenant(1)], false, false)
     );
     assert!(
         account.contains("does not take for `true`") && account.contains("even `false`"),
@@ -120,7 +117,7 @@ fn hollow_nodes_add_up_and_fit() {
             "{SCALE_OUT} {settings}\n./kube-up.sh\n./start-kubemark.sh"
         ));
         let pools = profile
-            .pools("rp-1")
+            .pools(PartitionId::Resource(1))
             .into_values()
             .filter_map(|pool| pool.count.zip(pool.hollow_nodes));
         let totals = pools.fold((0, 0), |sum, (count, each)| {
@@ -163,7 +160,7 @@ fn text_stays_text_in_the_profile() {
         r#"a: [b], "c" # d"#
     );
     assert_eq!(
-        profile.pools("rp-1")["default"].labels,
+        profile.pools(PartitionId::Resource(1))["default"].labels,
         [("a.io/b".into(), "no".into()), ("c".into(), "".into())].into()
     );
 }
@@ -173,7 +170,7 @@ fn every_wrong_value_is_laid_at_its_line_and_variable() {
     let paste = format!(
         "{SCALE_OUT} SCALEOUT_TP_COUNT=65\nexport KUBE_GCE_ZONE=us-west2\nexport NUM_NODES=two NODE_SIZE=$(pick)"
     );
-    let message = attempt(&paste).err().unwrap().message;
+    let message = attempt(&paste).err().unwrap().to_string();
     for place in [
         "1: SCALEOUT_TP_COUNT",
         "2: KUBE_GCE_ZONE: `us-west2` is a region",
@@ -209,7 +206,7 @@ fn the_table_names_each_variable_once_and_reads_those_that_it_carries() {
                 "{SCALE_OUT} KUBERNETES_PROVIDER={provider} {context} {name}=$(x)\n{script}"
             );
             let is_needed = attempt(&paste)
-                .is_err_and(|error| error.message.contains(&format!("{name}: depends on")));
+                .is_err_and(|error| error.to_string().contains(&format!("{name}: depends on")));
             assert_eq!(
                 is_needed,
                 row.fate == Fate::Carried && name != "PROJECT",

@@ -18,7 +18,7 @@ const IAM_DELAY: Duration = Duration::from_secs(300);
 const USUAL_LAUNCH: Duration = Duration::from_secs(60);
 
 /// The read is per group and tightly rate-limited, so it backs off faster than the shared one of instances.
-struct Look {
+struct LastRead {
     next_at: Duration,
     failure: Option<String>,
 }
@@ -53,7 +53,7 @@ pub async fn await_size(
     last_earlier: &str,
 ) -> Result<()> {
     let began = Instant::now();
-    let look = Mutex::new(Look {
+    let last_read = Mutex::new(LastRead {
         next_at: Duration::from_millis(250),
         failure: None,
     });
@@ -73,18 +73,18 @@ pub async fn await_size(
             if launched >= wanted && launched == states.len() && elapsed < USUAL_LAUNCH {
                 return Ok(None);
             }
-            let mut look = look.lock().await;
-            if elapsed >= look.next_at {
-                look.next_at = elapsed + elapsed.min(Duration::from_secs(10));
-                look.failure =
+            let mut last_read = last_read.lock().await;
+            if elapsed >= last_read.next_at {
+                last_read.next_at = elapsed + elapsed.min(Duration::from_secs(10));
+                last_read.failure =
                     launch_failure(&read(cloud, group).await?, last_earlier).map(Into::into);
             }
-            let Some(reason) = &look.failure else {
+            let Some(reason) = &last_read.failure else {
                 return Ok(None);
             };
             let may_await_iam = elapsed < cloud.timeout.unwrap_or(IAM_DELAY);
             if is_early(reason) || (reason.starts_with("Authentication Failure") && may_await_iam) {
-                return Err(Error::passing(reason));
+                return Err(Error::retryable(reason));
             }
             Err(
                 Error::failed(format!("it has {launched} of {wanted} machines: {reason}")).hint(

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::api::{Listing, Node, Service, filters};
-use super::cloud::{Cloud, id_of};
+use super::cloud::Cloud;
 use super::kinds::{interface, security_group, subnet};
 use super::tags::owner_of;
 use crate::engine::{Live, retry};
@@ -20,7 +20,7 @@ pub async fn delete_naming_blockers(
     retry(|| async {
         match cloud
             .api
-            .attempt(Service::Ec2, action, &json!({param: id_of(live)}))
+            .attempt(Service::Ec2, action, &json!({param: live.handle}))
             .await
         {
             Err(failure) if failure.is(&["DependencyViolation"]) => {
@@ -37,7 +37,7 @@ async fn explained(cloud: &Cloud, live: &Live, filter: &str, error: Error) -> Re
     let strangers = async |listing: &Listing, describe: fn(&Node) -> String| {
         let found = cloud
             .api
-            .list(listing, filters(&[(filter, id_of(live))]))
+            .list(listing, filters(&[(filter, &live.handle)]))
             .await?;
         // A VPC's default group goes with it.
         let is_theirs = |node: &&Node| {
@@ -80,7 +80,7 @@ async fn explained(cloud: &Cloud, live: &Live, filter: &str, error: Error) -> Re
     }
     // Interfaces linger for a while after their machines; nothing else goes by itself.
     let fail = if lasting.is_empty() {
-        Error::passing
+        Error::retryable
     } else {
         Error::failed
     };

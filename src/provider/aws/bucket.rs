@@ -155,11 +155,11 @@ pub async fn create(cloud: &Cloud, cluster_id: &str) -> Result<Store> {
             // Tags at creation are recent, and some endpoints still drop them.
             Some(_) => {
                 put_tags(cloud, &name, &marks).await?;
-                Err(Error::passing(format!(
+                Err(Error::retryable(format!(
                     "s3://{name} does not show its tags"
                 )))
             }
-            None => Err(Error::passing(format!("s3://{name} has not appeared"))),
+            None => Err(Error::retryable(format!("s3://{name} has not appeared"))),
         }
     })
     .await

@@ -10,10 +10,11 @@ use tokio::sync::OnceCell;
 
 use super::api::{Api, Listing, Node, Service, filters, merged};
 use super::images::Image;
-use super::kinds::{self, Kind};
+use super::kinds::AwsKind;
+use super::link::Link;
 use super::tags;
 use crate::digest::{random_hex, sha256};
-use crate::engine::{Live, Resource, poll, retry};
+use crate::engine::{Client, Live, Resource, ResourceId, poll, retry};
 use crate::error::{Error, Result};
 use crate::profile::Aws;
 use crate::provider::NAME_MARK;
@@ -48,7 +49,7 @@ pub struct Cloud {
 #[derive(Default)]
 pub struct Known {
     /// AWS's IDs, by cluster ID and resource ID.
-    ids: HashMap<(String, String), String>,
+    ids: HashMap<(String, ResourceId), String>,
     /// By allocation ID.
     pub public_addresses: HashMap<String, Ipv4Addr>,
     /// From the bucket, once it has been opened.
@@ -111,39 +112,30 @@ impl Cloud {
         let ours = found
             .iter()
             .rev()
-            .filter_map(|live| Some(((live.owner.clone()?, live.id.clone()), id_of(live).into())));
+            .filter_map(|live| Some(((live.owner.clone()?, live.id.clone()), live.handle.clone())));
         self.known().ids = ours.collect();
     }
 
     /// The public address that the resource `id` reserves.
-    pub fn allocated(&self, id: &str) -> Option<Ipv4Addr> {
+    pub fn allocated(&self, id: ResourceId) -> Option<Ipv4Addr> {
         let known = self.known();
-        let allocation = known.ids.get(&(known.cluster_id.clone()?, id.into()))?;
+        let allocation = known.ids.get(&(known.cluster_id.clone()?, id))?;
         known.public_addresses.get(allocation).copied()
     }
 
-    pub fn forget(&self, live: &Live) {
-        self.known().ids.retain(|(_, id), aws_id| {
-            (id.as_str(), aws_id.as_str()) != (live.id.as_str(), id_of(live))
-        });
-    }
-
-    /// AWS's ID for what a field of `resource` names: a resource of the cluster, or an ID from the profile.
-    pub fn target(&self, resource: &Resource, field: &str) -> Result<String> {
-        let named = resource.value(field);
-        if named.contains('/') {
-            self.id(resource, named)
-        } else {
-            Ok(named.into())
+    pub fn target(&self, resource: &Resource, link: &Link) -> Result<String> {
+        match link {
+            Link::Own(id) => self.id(resource, id),
+            Link::Existing(id) => Ok(id.clone()),
         }
     }
 
     /// AWS's ID for the resource `id` of the same cluster as `resource`.
-    pub fn id(&self, resource: &Resource, id: &str) -> Result<String> {
+    pub fn id(&self, resource: &Resource, id: &ResourceId) -> Result<String> {
         let found = self
             .known()
             .ids
-            .get(&(tags::owner(resource).into(), id.into()))
+            .get(&(resource.owner.clone(), id.clone()))
             .cloned();
         found.ok_or_else(|| {
             Error::failed(format!("{id} is missing")).hint("run `scaleout up` again")
@@ -161,20 +153,20 @@ impl Cloud {
     }
 
     /// The common part of an EC2 resource that its `Name` tag names.
-    pub fn found(&self, kind: &str, node: &Node, id_at: &str) -> Live {
+    pub fn found<K: AwsKind>(&self, node: &Node, id_at: &str, found: K::Found) -> Live {
         let id = node.text(id_at);
-        tags::found(
+        tags::found::<K>(
             &self.cluster,
-            kind,
             node.tag("Name").unwrap_or(id),
             id,
             node,
+            found,
         )
     }
 
     /// Creates and marks a resource exactly once, however often this is called and whichever replies
     /// are lost. Returns its ID.
-    pub async fn create_once(
+    pub async fn create_once<K: AwsKind>(
         &self,
         resource: &Resource,
         creation: &Creation,
@@ -205,62 +197,66 @@ impl Cloud {
                 Err(failure)
                     if (failure.in_doubt && !creation.takes_token) || failure.is(CONFLICTS) =>
                 {
-                    self.search(resource).await?.ok_or(failure.error)
+                    self.search::<K>(resource).await?.ok_or(failure.error)
                 }
                 Err(failure) => Err(failure.error),
             }
         })
         .await?;
-        self.known().ids.insert(
-            (tags::owner(resource).into(), resource.id.clone()),
-            id.clone(),
-        );
+        self.known()
+            .ids
+            .insert((resource.owner.clone(), resource.id.clone()), id.clone());
         Ok(id)
     }
 
-    async fn search(&self, resource: &Resource) -> Result<Option<String>> {
-        let kind: &dyn Kind = kinds::named(&resource.kind)?;
-        let is_it = |live: &&Live| {
-            live.id == resource.id && live.owner.as_deref() == Some(tags::owner(resource))
-        };
+    async fn search<K: AwsKind>(&self, resource: &Resource) -> Result<Option<String>> {
+        let is_it =
+            |live: &Live| live.id == resource.id && live.owner.as_ref() == Some(&resource.owner);
         let began = std::time::Instant::now();
-        poll(&resource.id, self.patience(), || async {
-            let id = kind
-                .list(self)
+        poll(&resource.id.to_string(), self.patience(), || async {
+            let id = K::list(self)
                 .await?
-                .iter()
+                .into_iter()
                 .find(is_it)
-                .map(|live| id_of(live).to_owned());
+                .map(|live| live.handle);
             Ok((id.is_some() || began.elapsed() >= SEARCH).then_some(id))
         })
         .await
     }
 
     /// Waits until listings no longer show the resource.
-    pub async fn await_removal(&self, live: &Live) -> Result<()> {
-        let kind = kinds::named(&live.kind)?;
+    pub async fn await_removal<K: AwsKind>(&self, live: &Live) -> Result<()> {
         poll(&format!("{} to go", live.id), self.patience(), || async {
-            Ok(kind
-                .list(self)
+            Ok(K::list(self)
                 .await?
                 .iter()
-                .all(|other| id_of(other) != id_of(live))
+                .all(|other| other.handle != live.handle)
                 .then_some(()))
         })
         .await?;
-        self.forget(live);
+        self.note_deleted(live);
         Ok(())
     }
 
+    /// Gives an EC2 resource the labels that are wanted.
+    pub async fn relabel(&self, resource: &Resource, live: &Live) -> Result<()> {
+        self.relabel_all(&[&live.handle], resource, live).await
+    }
+
     /// Gives these EC2 resources the labels of `resource`, in place of those of `live`.
-    pub async fn relabel(&self, ids: &[&str], resource: &Resource, live: &Live) -> Result<()> {
-        let Some((labels, stale)) = tags::relabelling(resource, live) else {
+    pub async fn relabel_all(&self, ids: &[&str], resource: &Resource, live: &Live) -> Result<()> {
+        if resource.labels == live.labels {
             return Ok(());
-        };
-        let stale: Vec<Value> = stale.iter().map(|key| json!({"Key": key})).collect();
-        for (action, tags) in [("CreateTags", tags::list(&labels)), ("DeleteTags", stale)] {
+        }
+        for (action, tags) in [
+            ("CreateTags", tags::list(&resource.labels)),
+            ("DeleteTags", tags::stale_keys(resource, live)),
+        ] {
             // Without any tag, DeleteTags would remove them all.
-            for ids in ids.chunks(500).filter(|_| !tags.is_empty()) {
+            if tags.is_empty() {
+                continue;
+            }
+            for ids in ids.chunks(500) {
                 self.api
                     .ec2(action, json!({"ResourceId": ids, "Tag": tags}), &[])
                     .await?;
@@ -270,40 +266,10 @@ impl Cloud {
     }
 }
 
-pub fn id_of(live: &Live) -> &str {
-    detail(live, "id")
-}
-
-/// A text from the handle of a live resource; empty if there is none.
-pub fn detail<'a>(live: &'a Live, key: &str) -> &'a str {
-    live.handle[key].as_str().unwrap_or_default()
-}
-
-/// Builders for what `list` knows beyond the compared fields.
-pub trait Details {
-    fn with(self, key: &str, value: impl Into<Value>) -> Self;
-
-    /// What must outlast it: AWS's IDs, which `observe` turns into ours, or our own.
-    fn needs<'a>(self, ids: impl IntoIterator<Item = &'a str>) -> Self;
-
-    /// A compared field that names a resource which must outlast it.
-    fn link(self, field: &str, id: &str) -> Self;
-}
-
-impl Details for Live {
-    fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
-        self.handle[key] = value.into();
-        self
-    }
-
-    fn needs<'a>(mut self, ids: impl IntoIterator<Item = &'a str>) -> Self {
-        self.depends_on
-            .extend(ids.into_iter().filter(|id| !id.is_empty()).map(Into::into));
-        self
-    }
-
-    fn link(self, field: &str, id: &str) -> Self {
-        self.field(field, if id.is_empty() { "none" } else { id })
-            .needs([id])
+impl Client for Cloud {
+    fn note_deleted(&self, live: &Live) {
+        self.known()
+            .ids
+            .retain(|(_, id), handle| *id != live.id || *handle != live.handle);
     }
 }

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::api::Service;
 use super::cloud::Cloud;
-use super::kinds::{group, instance, volume};
-use crate::engine::{Action, Change};
+use super::kinds::Volume;
+use crate::engine::{Change, Resource};
 
 const AWS_OWN_KEY: &str = "alias/aws/ebs";
 pub const REMEDY: &str = "check that the account's default EBS key is enabled, and that both you and \
@@ -17,12 +17,14 @@ pub fn remedy(reason: &str) -> Option<&'static str> {
 }
 
 /// The key may well be usable, so neither it nor a failure to read it stops a plan.
-pub async fn warning(cloud: &Cloud, changes: &[Change]) -> Option<String> {
-    let may_make_volumes = |change: &Change| {
-        !matches!(change.action, Action::Keep | Action::Delete)
-            && [volume::KIND, instance::KIND, group::KIND].contains(&change.resource.kind.as_str())
-    };
-    if !changes.iter().any(may_make_volumes) {
+pub async fn warning(cloud: &Cloud, changes: &[&Change]) -> Option<String> {
+    let makes_volumes =
+        |resource: &Resource| resource.runs.is_some() || resource.spec::<Volume>().is_some();
+    if !changes
+        .iter()
+        .filter_map(|change| change.to_write())
+        .any(makes_volumes)
+    {
         return None;
     }
     let reply = cloud

@@ -1,25 +1,25 @@
 //! From a blueprint to AWS resources. Pure; the longest chain is the same at any size.
 
-use serde_json::json;
+use std::net::Ipv4Addr;
 
+use super::ingress::Ingress;
+use super::kinds::route::Via;
 use super::kinds::{
-    address, endpoint, group, instance, instance_profile, interface, internet_gateway,
-    launch_template, nat_gateway, role, route, route_table, security_group, subnet, volume, vpc,
+    self, Address, AwsKind, Endpoint, Instance, InstanceProfile, Interface, InternetGateway,
+    LaunchTemplate, NatGateway, Route, RouteTable, SecurityGroup, Subnet, Volume, Vpc, role,
 };
-use super::launch::user_data;
-use super::tags::{LABELS, labels_field};
+use super::launch::{Launch, Shape};
+use super::link::Link;
+use super::tags::{LABELS, shown_labels};
 use crate::blueprint::{Blueprint, Group, Role, nth};
-use crate::digest::fingerprint;
-use crate::engine::OnChange::{self, Grow, Refuse, Replace, Update};
-use crate::engine::Resource;
+use crate::engine::{Kind, Resource, ResourceId, Runs};
 use crate::error::{Error, Result};
 use crate::profile::Aws;
-use crate::provider::{COUNT_FIELD, Inputs, RUNNING_FIELD};
+use crate::provider::Inputs;
 
 const USER_DATA_BYTES: usize = 16384;
 /// The first address that AWS does not keep for itself. The proxy and the masters come later.
 const NAT_OFFSET: u32 = 4;
-const FIXED: OnChange = Refuse("keep it, or run `scaleout down` and make a new cluster");
 
 struct Graph<'a> {
     settings: &'a Aws,
@@ -44,10 +44,9 @@ pub fn resources(settings: &Aws, blueprint: &Blueprint, inputs: &Inputs) -> Resu
         graph.identity(role);
     }
     for group in &blueprint.groups {
-        if group.role == Role::Node {
-            graph.pool(group)?
-        } else {
-            graph.single(group)?
+        match group.address {
+            Some(address) => graph.single(group, address)?,
+            None => graph.pool(group)?,
         }
     }
     Ok(graph.resources)
@@ -65,198 +64,160 @@ fn check_name(cluster: &str) -> Result<()> {
     Ok(())
 }
 
-fn id(kind: &str, name: &str) -> String {
-    format!("{kind}/{name}")
-}
-
-/// A field that names another resource, and so a dependency, unless it is an ID from the profile.
-fn link(resource: Resource, field: &str, target: String, on_change: OnChange) -> Resource {
-    resource
-        .field(field, &target, on_change)
-        .after(Some(target).filter(|target| target.contains('/')))
-}
-
 impl Graph<'_> {
-    fn add(&mut self, mut resource: Resource) {
-        resource.spec["owner"] = self.inputs.cluster_id.into();
-        let takes_labels =
-            ![route::KIND, role::KIND, instance_profile::KIND].contains(&resource.kind.as_str());
-        let labels = labels_field(&self.blueprint.profile.labels);
-        self.resources.push(if takes_labels {
-            resource.field(LABELS, labels, Update)
-        } else {
-            resource
-        });
+    fn describe<K: AwsKind>(&self, name: impl ToString, spec: K) -> Resource {
+        let needs: Vec<ResourceId> = spec.links().into_iter().filter_map(Link::own_id).collect();
+        let mut resource = Resource::new(name, spec).after(needs);
+        if K::TAKES_LABELS {
+            resource.labels = self.blueprint.profile.labels.clone();
+            resource.fields = resource
+                .fields
+                .updates(LABELS, shown_labels(&resource.labels));
+        }
+        resource
     }
 
-    fn named(&self, ending: &str) -> String {
+    /// `after` is what it waits for besides its links.
+    fn add<K: AwsKind>(&mut self, name: impl ToString, spec: K, after: Option<ResourceId>) -> Link {
+        let resource = self.describe(name, spec).after(after);
+        let link = resource.id.clone().into();
+        self.resources.push(resource);
+        link
+    }
+
+    fn named(&self, ending: impl std::fmt::Display) -> String {
         format!("{}-{ending}", self.blueprint.name())
     }
 
-    fn vpc(&self) -> String {
-        self.settings
-            .vpc
-            .clone()
-            .unwrap_or_else(|| id(vpc::KIND, self.blueprint.name()))
+    fn vpc(&self) -> Link {
+        match &self.settings.vpc {
+            Some(id) => Link::Existing(id.clone()),
+            None => Vpc::id(self.blueprint.name()).into(),
+        }
     }
 
-    fn subnet(&self, ending: &str) -> String {
-        self.settings
-            .subnet
-            .clone()
-            .unwrap_or_else(|| id(subnet::KIND, &self.named(ending)))
+    /// That of a pool's partition, or that of the masters and the proxy.
+    fn subnet(&self, group: &Group) -> Link {
+        match (&self.settings.subnet, self.blueprint.rp_of_pool(group)) {
+            (Some(id), _) => Link::Existing(id.clone()),
+            (None, Some(rp)) => Subnet::id(self.named(rp.id)).into(),
+            (None, None) => Subnet::id(self.named("masters")).into(),
+        }
     }
 
     /// Public addresses work only once it is attached. An existing VPC has its own.
-    fn gateway(&self) -> Option<String> {
+    fn gateway(&self) -> Option<ResourceId> {
         self.settings
             .vpc
             .is_none()
-            .then(|| id(internet_gateway::KIND, self.blueprint.name()))
+            .then(|| InternetGateway::id(self.blueprint.name()))
     }
 
     fn network(&mut self) {
         let (blueprint, name) = (self.blueprint, self.blueprint.name());
         if self.settings.vpc.is_none() {
-            self.add(Resource::new(vpc::KIND, name).field("range", blueprint.node_cidr, FIXED));
-            self.add(link(
-                Resource::new(internet_gateway::KIND, name),
-                "vpc",
-                self.vpc(),
-                Update,
-            ));
+            self.add(
+                name,
+                Vpc {
+                    range: blueprint.node_cidr,
+                },
+                None,
+            );
+            self.add(name, InternetGateway { vpc: self.vpc() }, None);
         }
         if self.settings.subnet.is_some() {
             return;
         }
         let nodes_via = if self.settings.public_nodes {
-            route::INTERNET
+            Via::Internet
         } else {
-            route::NAT
+            Via::Nat
         };
-        for (table, via) in [
-            (self.named("masters"), route::INTERNET),
-            (self.named("nodes"), nodes_via),
-        ] {
-            self.add(link(
-                Resource::new(route_table::KIND, &table),
-                "vpc",
-                self.vpc(),
-                FIXED,
-            ));
-            let gateway = if via == route::NAT {
-                Some(id(nat_gateway::KIND, name))
-            } else {
-                self.gateway()
-            };
-            let route = Resource::new(route::KIND, &table).field("via", via, Update);
-            self.add(route.after([id(route_table::KIND, &table)]).after(gateway));
-        }
-        let nodes = blueprint
-            .rps
-            .iter()
-            .map(|rp| (rp.name.as_str(), rp.node_range, "nodes"));
-        for (ending, range, table) in [("masters", blueprint.master_range, "masters")]
-            .into_iter()
-            .chain(nodes)
-        {
-            let subnet =
-                Resource::new(subnet::KIND, self.named(ending)).field("range", range, FIXED);
-            let subnet = link(
-                subnet.field("zone", &self.settings.zone, FIXED),
-                "vpc",
-                self.vpc(),
-                FIXED,
+        let masters_table = self.routes("masters", Via::Internet);
+        let nodes_table = self.routes("nodes", nodes_via);
+        let (zone, vpc) = (&self.settings.zone, self.vpc());
+        let subnet = |range, route_table| Subnet {
+            range,
+            zone: zone.clone(),
+            vpc: vpc.clone(),
+            route_table,
+        };
+        let masters = self.add(
+            self.named("masters"),
+            subnet(blueprint.master_range, masters_table),
+            None,
+        );
+        for rp in &blueprint.rps {
+            self.add(
+                self.named(rp.id),
+                subnet(rp.node_range, nodes_table.clone()),
+                None,
             );
-            self.add(link(
-                subnet,
-                "routeTable",
-                id(route_table::KIND, &self.named(table)),
-                Update,
-            ));
         }
-        if nodes_via == route::NAT {
-            self.add(Resource::new(address::KIND, self.named("nat")));
-            let nat = Resource::new(nat_gateway::KIND, name)
-                .field("address", nth(blueprint.master_range, NAT_OFFSET), FIXED)
-                .field("state", "available", Update);
-            let nat = link(
-                nat,
-                "publicAddress",
-                id(address::KIND, &self.named("nat")),
-                FIXED,
+        if nodes_via == Via::Nat {
+            let public_address = self.add(self.named("nat"), Address, None);
+            let address = nth(blueprint.master_range, NAT_OFFSET);
+            let nat = self.add(
+                name,
+                NatGateway {
+                    address,
+                    public_address,
+                    subnet: masters,
+                },
+                self.gateway(),
             );
-            self.add(link(nat, "subnet", self.subnet("masters"), FIXED).after(self.gateway()));
             // With it, nodes get their bundles and start to install packages, which takes the NAT gateway.
-            let s3 = Resource::new(endpoint::KIND, self.named("s3"))
-                .after([id(nat_gateway::KIND, name)]);
-            let s3 = link(
-                s3.field("state", "available", Update),
-                "vpc",
-                self.vpc(),
-                FIXED,
+            self.add(
+                self.named("s3"),
+                Endpoint {
+                    vpc,
+                    route_table: nodes_table,
+                },
+                nat.own_id(),
             );
-            self.add(link(
-                s3,
-                "routeTable",
-                id(route_table::KIND, &self.named("nodes")),
-                Update,
-            ));
         }
+    }
+
+    /// A route table with its default route.
+    fn routes(&mut self, ending: &str, via: Via) -> Link {
+        let table = self.add(self.named(ending), RouteTable { vpc: self.vpc() }, None);
+        let gateway = match via {
+            Via::Internet => self.gateway(),
+            Via::Nat => Some(NatGateway::id(self.blueprint.name())),
+        };
+        self.add(
+            self.named(ending),
+            Route {
+                table: table.clone(),
+                via,
+            },
+            gateway,
+        );
+        table
     }
 
     fn identity(&mut self, role: Role) {
         let name = role::name(self.blueprint.name(), role);
         let rules = self.blueprint.firewall_rules();
-        let ingress =
-            security_group::ingress(rules.iter().filter(|rule| rule.targets.contains(&role)));
-        self.add(link(
-            Resource::new(security_group::KIND, &name).field("ingress", ingress, Update),
-            "vpc",
-            self.vpc(),
-            FIXED,
-        ));
-        let identity = Resource {
-            spec: json!({"role": role.name()}),
-            ..Resource::new(role::KIND, &name)
-        };
-        self.add(identity.field("access", role::access(role), Update));
-        self.add(link(
-            Resource::new(instance_profile::KIND, &name),
-            "role",
-            id(role::KIND, &name),
-            Update,
-        ));
+        let ingress = Ingress::wanted(rules.iter().filter(|rule| rule.targets.contains(&role)));
+        self.add(
+            &name,
+            SecurityGroup {
+                vpc: self.vpc(),
+                ingress,
+            },
+            None,
+        );
+        let role = self.add(&name, kinds::Role(role), None);
+        self.add(&name, InstanceProfile { role }, None);
     }
 
-    /// The fields that decide what a machine is.
-    fn shaped(&self, resource: Resource, group: &Group, on_change: OnChange) -> Resource {
-        let image = self.inputs.images.get(&group.image).unwrap_or(&group.image);
-        let resource = resource
-            .field("machineType", &group.machine_type, on_change.clone())
-            .field("image", image, on_change.clone())
-            .field(
-                "bootDisk",
-                format!("{} {}", group.boot_disk.size, group.boot_disk.kind),
-                on_change.clone(),
-            );
-        if group.role != Role::Node {
-            return resource;
-        }
-        resource.field("spot", group.spot, on_change.clone()).field(
-            "publicAddresses",
-            self.settings.public_nodes,
-            on_change,
-        )
+    fn role_name(&self, group: &Group) -> String {
+        role::name(self.blueprint.name(), group.role)
     }
 
-    /// An instance or a launch template, with what it needs to boot.
-    fn launcher(&self, kind: &str, group: &Group, on_change: OnChange) -> Result<Resource> {
-        let script = self
-            .inputs
-            .boot_scripts
-            .get(&group.name)
-            .map_or("", String::as_str);
+    fn launch(&self, group: &Group) -> Result<Launch> {
+        let script = self.inputs.boot_script(group)?;
         if script.len() > USER_DATA_BYTES {
             let message = format!(
                 "the boot script of {} has {} bytes, and AWS takes {USER_DATA_BYTES}",
@@ -265,104 +226,94 @@ impl Graph<'_> {
             );
             return Err(Error::invalid(message).hint("use shorter cluster and pool names"));
         }
-        let spec =
-            json!({"script": script, "profile": role::name(self.blueprint.name(), group.role)});
-        let resource = self.shaped(
-            Resource {
-                spec,
-                ..Resource::new(kind, &group.name)
-            },
-            group,
-            on_change,
-        );
-        Ok(if group.role == Role::Node {
-            resource.field("bootScript", fingerprint(user_data(script)), Update)
-        } else {
-            resource
+        let shape = Shape {
+            machine_type: group.machine_type.clone(),
+            image: self.inputs.image(group)?,
+            boot_disk: group.boot_disk.clone(),
+            spot: group.spot,
+            public_addresses: self.settings.public_nodes,
+        };
+        Ok(Launch {
+            shape,
+            script,
+            instance_profile: self.role_name(group),
         })
     }
 
-    fn of_role(&self, kind: &str, group: &Group) -> String {
-        id(kind, &role::name(self.blueprint.name(), group.role))
-    }
-
     /// No machine waits for a route: boot scripts try again until there is one.
-    fn running(&self, resource: Resource, group: &Group) -> Resource {
-        Resource {
-            group: Some(group.name.clone()),
-            ..resource
-        }
-        .field(COUNT_FIELD, group.count, Update)
-        .field(RUNNING_FIELD, true, Update)
-        .after([self.of_role(instance_profile::KIND, group)])
+    fn add_machines(&mut self, resource: Resource, group: &Group, runs: Runs) {
+        self.resources.push(
+            resource
+                .running(runs)
+                .after([InstanceProfile::id(self.role_name(group))]),
+        );
     }
 
-    fn single(&mut self, group: &Group) -> Result<()> {
+    fn single(&mut self, group: &Group, address: Ipv4Addr) -> Result<()> {
         let name = &group.name;
-        self.add(Resource::new(address::KIND, name));
-        let fixed = group
-            .address
-            .map(|address| address.to_string())
-            .unwrap_or_default();
-        let port = link(
-            Resource::new(interface::KIND, name).field("address", fixed, FIXED),
-            "subnet",
-            self.subnet("masters"),
-            FIXED,
+        let interface = Interface {
+            address,
+            subnet: self.subnet(group),
+            security_group: SecurityGroup::id(self.role_name(group)).into(),
+            public_address: self.add(name, Address, None),
+        };
+        let interface = self.add(name, interface, self.gateway());
+        let zone = self.settings.zone.clone();
+        let data_disk = group
+            .data_disk
+            .clone()
+            .map(|disk| self.add(name, Volume { disk, zone }, None));
+        let instance = self.describe(
+            name,
+            Instance {
+                launch: self.launch(group)?,
+                interface,
+                data_disk,
+            },
         );
-        let port = link(
-            port,
-            "securityGroup",
-            self.of_role(security_group::KIND, group),
-            Update,
-        );
-        self.add(
-            link(port, "publicAddress", id(address::KIND, name), Update).after(self.gateway()),
-        );
-        let machine = self.running(self.launcher(instance::KIND, group, Replace)?, group);
-        let mut machine = link(machine, "interface", id(interface::KIND, name), Replace);
-        if let Some(disk) = &group.data_disk {
-            let data = Resource {
-                holds_data: true,
-                ..Resource::new(volume::KIND, name)
-            };
-            self.add(
-                data.field("size", disk.size, Grow)
-                    .field("type", &disk.kind, Update)
-                    .field("zone", &self.settings.zone, FIXED),
-            );
-            machine = link(machine, "dataDisk", id(volume::KIND, name), Update);
-        }
-        self.add(machine);
+        self.add_machines(instance, group, Runs::single(name.clone()));
         Ok(())
     }
 
     fn pool(&mut self, group: &Group) -> Result<()> {
-        let template = self.launcher(launch_template::KIND, group, Update)?;
-        self.add(link(
-            template,
-            "securityGroup",
-            self.of_role(security_group::KIND, group),
-            Update,
-        ));
-        let pool = self.running(
-            self.shaped(Resource::new(group::KIND, &group.name), group, Replace),
-            group,
+        let (name, count) = (&group.name, group.count);
+        let launch = self.launch(group)?;
+        let shape = launch.shape.clone();
+        let security_group = SecurityGroup::id(self.role_name(group)).into();
+        let template = self.add(
+            name,
+            LaunchTemplate {
+                launch,
+                security_group,
+            },
+            None,
         );
-        let pool = link(
-            pool,
-            "template",
-            id(launch_template::KIND, &group.name),
-            Update,
+        let mut pool = self.describe(
+            name,
+            kinds::Group {
+                shape,
+                count,
+                template,
+                subnet: self.subnet(group),
+            },
         );
         // In a shared subnet, nodes could otherwise take the fixed addresses.
-        let singles = self
-            .blueprint
-            .groups
-            .iter()
-            .filter(|other| other.address.is_some() && self.settings.subnet.is_some());
-        let reserved = singles.map(|single| id(interface::KIND, &single.name));
-        self.add(link(pool, "subnet", self.subnet(&group.partition), FIXED).after(reserved));
+        if self.settings.subnet.is_some() {
+            let singles = self
+                .blueprint
+                .groups
+                .iter()
+                .filter(|other| other.address.is_some());
+            pool = pool.after(singles.map(|single| Interface::id(&single.name)));
+        }
+        self.add_machines(
+            pool,
+            group,
+            Runs::Pool {
+                group: name.clone(),
+                count,
+            },
+        );
         Ok(())
     }
 }
@@ -382,16 +333,17 @@ mod tests {
         let profile = parse(&text, "profile.yaml", &Overrides::default())
             .unwrap()
             .profile;
-        let blueprint = Blueprint::new(&profile, &Default::default()).unwrap();
+        let blueprint = crate::cluster::plan::fresh(&profile).unwrap();
         let scripts = blueprint
             .groups
             .iter()
             .map(|group| (group.name.clone(), "#".repeat(script_bytes)))
             .collect();
+        let images = BTreeMap::from([("debian-12".into(), "ami-1".into())]);
         let inputs = Inputs {
             cluster_id: "id",
             boot_scripts: &scripts,
-            images: &BTreeMap::new(),
+            images: &images,
         };
         resources(profile.provider.aws.as_ref().unwrap(), &blueprint, &inputs)
     }
@@ -402,17 +354,21 @@ mod tests {
             "tenantPartitions: {{count: {partitions}}}\nresourcePartitions: {{count: {partitions}}}"
         );
         let wanted = plan(&format!("release: {{distribution: arktos}}\n{counts}"), 1).unwrap();
-        let mut depths: HashMap<String, usize> = HashMap::new();
-        for change in diff(wanted, Vec::new(), "id").unwrap() {
-            let depth = change
-                .resource
-                .depends_on
+        let graph = diff(wanted, Vec::new(), "id")
+            .unwrap()
+            .sorted()
+            .ok()
+            .unwrap();
+        let mut depths = HashMap::new();
+        for (handle, _) in graph.entries() {
+            let depth = graph
+                .needs(handle)
                 .iter()
-                .map(|id| depths[id])
+                .map(|needed| depths[needed])
                 .max()
                 .unwrap_or(0)
                 + 1;
-            depths.insert(change.resource.id, depth);
+            depths.insert(handle, depth);
         }
         depths.into_values().max().unwrap()
     }
@@ -427,8 +383,9 @@ mod tests {
         assert!(plan("", 16384).is_ok());
         assert!(
             plan("", 16385)
-                .unwrap_err()
-                .message
+                .err()
+                .unwrap()
+                .to_string()
                 .contains("perf-tp-1-master has 16385 bytes")
         );
     }

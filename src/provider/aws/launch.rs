@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 
 use super::cloud::Cloud;
 use super::images;
-use super::kinds::volume::gigabytes;
+use super::kinds::{Group, Instance};
 use super::tags::{self, PART_OF};
-use crate::engine::Resource;
+use crate::blueprint::Disk;
+use crate::engine::{Fields, Resource};
 use crate::error::Result;
 
 /// Stands in the boot script for the serial number of the data volume, and is as long as one.
@@ -18,40 +19,76 @@ pub fn user_data(script: &str) -> String {
     STANDARD.encode(script)
 }
 
-pub async fn settings(
-    cloud: &Cloud,
-    resource: &Resource,
-    data_volume: Option<&str>,
-) -> Result<Value> {
-    let image = images::describe(cloud, resource.value("image")).await?;
-    let (size, kind) = boot_disk(resource);
-    let script = resource.spec["script"].as_str().unwrap_or_default();
-    let serial = data_volume.map_or(NO_VOLUME_YET.into(), |id| id.replace('-', ""));
-    Ok(json!({
-        "ImageId": resource.value("image"),
-        "InstanceType": resource.value("machineType"),
-        "IamInstanceProfile": {"Name": resource.spec["profile"]},
-        "UserData": user_data(&script.replace(NO_VOLUME_YET, &serial)),
-        // With one hop, pods off the host's network cannot take the machine's identity.
-        "MetadataOptions": {"HttpEndpoint": "enabled", "HttpTokens": "required", "HttpPutResponseHopLimit": 1},
-        "BlockDeviceMapping": [{
-            "DeviceName": image.root_device,
-            "Ebs": {"VolumeSize": size, "VolumeType": kind, "Encrypted": true, "DeleteOnTermination": true},
-        }],
-    }))
+/// What only a new machine can change.
+#[derive(Clone)]
+pub struct Shape {
+    pub machine_type: String,
+    pub image: String,
+    pub boot_disk: Disk,
+    /// These two are for pools only.
+    pub spot: bool,
+    pub public_addresses: bool,
 }
 
-/// Size and type, from a field such as `50GB gp3`.
-pub fn boot_disk(resource: &Resource) -> (u64, &str) {
-    let (size, kind) = resource
-        .value("bootDisk")
-        .split_once(' ')
-        .unwrap_or_default();
-    (gigabytes(size), kind)
+pub struct Launch {
+    pub shape: Shape,
+    pub script: String,
+    pub instance_profile: String,
+}
+
+impl Shape {
+    /// None for a resource that runs no machine.
+    pub fn of(resource: &Resource) -> Option<&Self> {
+        match resource.spec::<Instance>() {
+            Some(instance) => Some(&instance.launch.shape),
+            None => resource.spec::<Group>().map(|group| &group.shape),
+        }
+    }
+
+    pub fn fields(&self) -> Fields {
+        Fields::default()
+            .replaces("machineType", &self.machine_type)
+            .replaces("image", &self.image)
+            .replaces(
+                "bootDisk",
+                format!("{} {}", self.boot_disk.size, self.boot_disk.kind),
+            )
+    }
+
+    pub fn pool_fields(&self) -> Fields {
+        self.fields()
+            .replaces("spot", self.spot)
+            .replaces("publicAddresses", self.public_addresses)
+    }
+}
+
+impl Launch {
+    pub async fn settings(&self, cloud: &Cloud, data_volume: Option<&str>) -> Result<Value> {
+        let Shape {
+            machine_type,
+            image,
+            boot_disk,
+            ..
+        } = &self.shape;
+        let serial = data_volume.map_or(NO_VOLUME_YET.into(), |id| id.replace('-', ""));
+        let root_device = images::describe(cloud, image).await?.root_device;
+        Ok(json!({
+            "ImageId": image,
+            "InstanceType": machine_type,
+            "IamInstanceProfile": {"Name": self.instance_profile},
+            "UserData": user_data(&self.script.replace(NO_VOLUME_YET, &serial)),
+            // With one hop, pods off the host's network cannot take the machine's identity.
+            "MetadataOptions": {"HttpEndpoint": "enabled", "HttpTokens": "required", "HttpPutResponseHopLimit": 1},
+            "BlockDeviceMapping": [{
+                "DeviceName": root_device,
+                "Ebs": {"VolumeSize": boot_disk.size.0, "VolumeType": boot_disk.kind, "Encrypted": true, "DeleteOnTermination": true},
+            }],
+        }))
+    }
 }
 
 pub fn boot_volume_tags(cloud: &Cloud, resource: &Resource) -> Value {
     let mut own = tags::wanted(&cloud.cluster, resource);
-    own.insert(PART_OF.into(), resource.name.clone());
+    own.insert(PART_OF.into(), resource.name().into());
     tags::specification("volume", &own)
 }

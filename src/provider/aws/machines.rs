@@ -13,6 +13,7 @@ use super::kinds::group::{self, HEALING};
 use super::tags::{PART_OF, owner_of};
 use crate::engine::{poll, retry};
 use crate::error::{Error, Result};
+use crate::id::{GroupId, MachineId};
 use crate::provider::Machine;
 
 pub const LISTING: Listing = Listing::ec2("DescribeInstances", "reservationSet", Some(1000));
@@ -74,10 +75,11 @@ pub async fn list(cloud: &Cloud, cluster_id: &str) -> Result<Vec<Machine>> {
         );
         let pool = instance.tag(PART_OF);
         Machine {
-            name: pool.map_or(own_name.into(), |pool| {
+            name: MachineId::new(pool.map_or(own_name.into(), |pool| {
                 format!("{pool}-{}", id.trim_start_matches("i-"))
-            }),
-            group: pool.unwrap_or(own_name).into(),
+            })),
+            group: GroupId::new(pool.unwrap_or(own_name)),
+            is_node: pool.is_some(),
             address: instance.text("privateIpAddress").parse().ok(),
             public_address: instance.text("ipAddress").parse().ok(),
             running: state(instance) == "running",
@@ -108,10 +110,10 @@ pub async fn await_state(cloud: &Cloud, ids: &[&str], wanted: &str) -> Result<()
             for (id, instance) in ids.iter().filter_map(|id| Some((id, found.get(id)?))) {
                 if is_ending(instance) {
                     let reason = instance.text("stateReason/message");
-                    let hint = encryption::remedy(reason).map(Into::into);
-                    return Err(Error {
-                        hint,
-                        ..Error::failed(format!("{id} was terminated: {reason}"))
+                    let error = Error::failed(format!("{id} was terminated: {reason}"));
+                    return Err(match encryption::remedy(reason) {
+                        Some(remedy) => error.hint(remedy),
+                        None => error,
                     });
                 }
                 arrived += usize::from(state(instance) == wanted);

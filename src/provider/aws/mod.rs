@@ -9,70 +9,28 @@ mod console;
 mod encryption;
 mod graph;
 mod images;
+mod ingress;
 mod kinds;
 mod launch;
+mod link;
 mod machines;
+mod platform;
 mod preflight;
 mod renewing;
 mod tags;
 
 use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
-use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::try_join_all;
-pub use graph::resources;
-use serde_json::json;
 
-use self::cloud::{Cloud, id_of};
+use self::cloud::Cloud;
 use super::{Machine, Provider};
-use crate::blueprint::{Blueprint, Group};
-use crate::engine::{Change, Driver, Live, Resource};
+use crate::blueprint::Blueprint;
+use crate::engine::{Change, Kind, Live, Need, ResourceId};
 use crate::error::Result;
-use crate::profile::Aws;
+use crate::id::GroupId;
 use crate::state::Store;
-use crate::template;
-
-pub fn public_address_id(group: &Group) -> String {
-    address_id(&group.name)
-}
-
-fn address_id(group: &str) -> String {
-    format!("{}/{group}", kinds::address::KIND)
-}
-
-pub fn boot_fragment(settings: &Aws, store_name: &str) -> Result<String> {
-    let values = json!({"bucket": store_name, "region": settings.region(), "data_volume": launch::NO_VOLUME_YET});
-    template::render(include_str!("../../../templates/boot/aws.sh"), &values)
-}
-
-pub async fn connect(
-    settings: &Aws,
-    cluster_name: &str,
-    timeout: Option<Duration>,
-) -> Result<Box<dyn Provider>> {
-    Ok(Box::new(Cloud::new(settings, cluster_name, timeout)?))
-}
-
-#[async_trait]
-impl Driver for Cloud {
-    async fn create(&self, resource: &Resource) -> Result<()> {
-        kinds::named(&resource.kind)?.create(self, resource).await
-    }
-
-    async fn update(&self, resource: &Resource, live: &Live) -> Result<()> {
-        kinds::named(&resource.kind)?
-            .update(self, resource, live)
-            .await
-    }
-
-    async fn delete(&self, live: &Live) -> Result<()> {
-        kinds::named(&live.kind)?.delete(self, live).await?;
-        self.forget(live);
-        Ok(())
-    }
-}
 
 #[async_trait]
 impl Provider for Cloud {
@@ -83,11 +41,11 @@ impl Provider for Cloud {
         }
     }
 
-    async fn preflight(&self, blueprint: &Blueprint, changes: &[Change]) -> Result<Vec<String>> {
+    async fn preflight(&self, blueprint: &Blueprint, changes: &[&Change]) -> Result<Vec<String>> {
         preflight::problems(self, blueprint, changes).await
     }
 
-    async fn warnings(&self, changes: &[Change]) -> Vec<String> {
+    async fn warnings(&self, changes: &[&Change]) -> Vec<String> {
         encryption::warning(self, changes)
             .await
             .into_iter()
@@ -119,14 +77,13 @@ impl Provider for Cloud {
     }
 
     async fn observe(&self) -> Result<Vec<Live>> {
-        let listed = try_join_all(kinds::ALL.map(|(_, kind)| kind.list(self))).await?;
-        let found = with_our_names(listed.into_iter().flatten().collect());
+        let found = with_our_names(kinds::list_all(self).await?);
         self.learn(&found);
         Ok(found)
     }
 
-    fn public_address(&self, group: &str) -> Option<Ipv4Addr> {
-        self.allocated(&address_id(group))
+    fn public_address(&self, group: &GroupId) -> Option<Ipv4Addr> {
+        self.allocated(kinds::Address::id(group))
     }
 
     async fn machines(&self, cluster_id: &str) -> Result<Vec<Machine>> {
@@ -146,27 +103,24 @@ impl Provider for Cloud {
     }
 }
 
-/// Turns AWS's IDs in fields and dependencies into resource IDs, so that they compare with the plan's.
+/// Turns AWS's IDs in fields into resource IDs, so that they compare with the plan's.
 fn with_our_names(mut found: Vec<Live>) -> Vec<Live> {
     // Of twins the engine keeps the first, which should be the one in use.
-    let used: HashSet<String> = found
-        .iter()
-        .flat_map(|live| live.depends_on.clone())
-        .collect();
-    found.sort_by_key(|live| (!used.contains(id_of(live)), live.depends_on.is_empty()));
+    let used: HashSet<Need> = found.iter().flat_map(|live| live.needs.clone()).collect();
+    found.sort_by_key(|live| {
+        (
+            !used.contains(&Need::Handle(live.handle.clone())),
+            live.needs.is_empty(),
+        )
+    });
     let owned = found
         .iter()
-        .filter(|live| live.owner.is_some() && !id_of(live).is_empty());
-    let names: HashMap<String, String> = owned
-        .map(|live| (id_of(live).into(), live.id.clone()))
+        .filter(|live| live.owner.is_some() && !live.handle.is_empty());
+    let ids: HashMap<String, ResourceId> = owned
+        .map(|live| (live.handle.clone(), live.id.clone()))
         .collect();
-    for text in found
-        .iter_mut()
-        .flat_map(|live| live.fields.values_mut().chain(&mut live.depends_on))
-    {
-        if let Some(name) = names.get(text) {
-            text.clone_from(name);
-        }
+    for live in &mut found {
+        live.name_handles(|handle| ids.get(handle));
     }
     found
 }

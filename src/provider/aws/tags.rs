@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::api::Node;
-use crate::engine::{Live, Resource};
+use crate::engine::{Fields, Kind, Labels, Live, Resource};
 use crate::provider::{ID_MARK, NAME_MARK};
 
 /// The field that holds the user's labels, as `key=value,key=value`.
@@ -17,68 +17,64 @@ const NOTE: &str = "scaleout-note-";
 
 pub type Tags = BTreeMap<String, String>;
 
-pub fn labels_field<K: AsRef<str>, V: AsRef<str>>(
-    labels: impl IntoIterator<Item = (K, V)>,
-) -> String {
+pub fn shown_labels(labels: &Labels) -> String {
     let mut pairs: Vec<String> = labels
-        .into_iter()
-        .map(|(key, value)| format!("{}={}", key.as_ref(), value.as_ref()))
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
         .collect();
     pairs.sort();
     pairs.join(",")
 }
 
 /// The tags that a profile could have set. Any other is someone else's, and is left alone.
-pub fn labels_of(node: &Node) -> String {
+fn labels_of(node: &Node) -> Labels {
     let plain = |text: &str| {
         text.chars()
             .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c))
     };
-    labels_field(
-        node.tags()
-            .filter(|(key, value)| plain(key) && plain(value) && !key.starts_with("scaleout")),
-    )
-}
-
-fn parse_labels(field: &str) -> Tags {
-    field
-        .split(',')
-        .filter_map(|pair| pair.split_once('='))
-        .map(|(key, value)| (key.into(), value.into()))
+    let ours = node
+        .tags()
+        .filter(|(key, value)| plain(key) && plain(value) && !key.starts_with("scaleout"));
+    ours.map(|(key, value)| (key.into(), value.into()))
         .collect()
 }
 
-/// The labels to set and the keys to remove, if there is any difference.
-pub fn relabelling(resource: &Resource, live: &Live) -> Option<(Tags, Vec<String>)> {
-    let wanted = parse_labels(resource.value(LABELS));
-    let stale = parse_labels(live.value(LABELS))
-        .into_keys()
-        .filter(|key| !wanted.contains_key(key))
-        .collect();
-    (resource.value(LABELS) != live.value(LABELS)).then_some((wanted, stale))
-}
-
-pub fn owner(resource: &Resource) -> &str {
-    resource.spec["owner"].as_str().unwrap_or_default()
+/// The keys of the labels that are no longer wanted.
+pub fn stale_keys(resource: &Resource, live: &Live) -> Vec<Value> {
+    let stale = live
+        .labels
+        .keys()
+        .filter(|key| !resource.labels.contains_key(*key));
+    stale.map(|key| json!({"Key": key})).collect()
 }
 
 pub fn wanted(cluster: &str, resource: &Resource) -> Tags {
-    let mut tags = parse_labels(resource.value(LABELS));
+    let mut tags = resource.labels.clone();
     let own = [
-        ("Name", resource.name.as_str()),
+        ("Name", resource.name()),
         (NAME_MARK, cluster),
-        (ID_MARK, owner(resource)),
+        (ID_MARK, &resource.owner),
     ];
     tags.extend(own.map(|(key, value)| (key.into(), value.into())));
     tags
 }
 
-/// Tags from which `found` reads these fields back.
-pub fn notes(resource: &Resource, fields: &[&str]) -> Tags {
-    fields
-        .iter()
-        .map(|field| (format!("{NOTE}{field}"), resource.value(field).into()))
+/// Tags from which `with_notes` reads the named fields back.
+pub fn notes(fields: &Fields, names: &[&str]) -> Tags {
+    let noted = fields
+        .shown()
+        .into_iter()
+        .filter(|(name, _)| names.contains(&name.as_str()));
+    noted
+        .map(|(name, value)| (format!("{NOTE}{name}"), value))
         .collect()
+}
+
+/// A field whose tag has been removed is unknown.
+pub fn with_notes(live: Live, node: &Node, names: &[&'static str]) -> Live {
+    names.iter().fold(live, |live, name| {
+        live.field_if_known(name, node.tag(&format!("{NOTE}{name}")))
+    })
 }
 
 pub fn list(tags: &Tags) -> Vec<Value> {
@@ -93,21 +89,19 @@ pub fn specification(resource_type: &str, tags: &Tags) -> Value {
 }
 
 pub fn owner_of(cluster: &str, node: &Node) -> Option<String> {
-    node.tag(ID_MARK)
-        .filter(|_| node.tag(NAME_MARK) == Some(cluster))
-        .map(Into::into)
+    if node.tag(NAME_MARK) == Some(cluster) {
+        node.tag(ID_MARK).map(Into::into)
+    } else {
+        None
+    }
 }
 
-/// What all kinds have in common. `handle.id` is AWS's own ID.
-pub fn found(cluster: &str, kind: &str, name: &str, id: &str, node: &Node) -> Live {
-    let live = Live {
-        handle: json!({"id": id}),
-        ..Live::new(kind, name, owner_of(cluster, node))
-    };
-    let notes = node
-        .tags()
-        .filter_map(|(key, value)| Some((key.strip_prefix(NOTE)?, value)));
-    notes
-        .fold(live, |live, (field, value)| live.field(field, value))
-        .field(LABELS, labels_of(node))
+/// What all kinds that take tags have in common. `id` is AWS's own.
+pub fn found<K: Kind>(cluster: &str, name: &str, id: &str, node: &Node, found: K::Found) -> Live {
+    let labels = labels_of(node);
+    let mut live =
+        Live::new::<K>(name, owner_of(cluster, node), found).field(LABELS, shown_labels(&labels));
+    live.handle = id.into();
+    live.labels = labels;
+    live
 }

@@ -1,5 +1,6 @@
 //! The bucket's access policy: each role reads what is shared and its own bundles, and writes its own reports.
 
+use async_trait::async_trait;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -7,15 +8,18 @@ use super::api::{Api, present, still_there};
 use super::site::{Design, Site, listed};
 use super::{account, bucket};
 use crate::blueprint::Role;
-use crate::engine::{Live, OnChange, Resource};
+use crate::engine::{Fields, Kind, Live, Resource};
 use crate::error::Result;
 
-pub const KIND: &str = "access";
 /// Until then a machine can neither fetch its bundle nor say so.
 pub const DELAY: &str =
     "a new cluster's access to its bucket takes Google about 2 minutes, and at times over 7";
 /// Starts the title of our conditions, which tells our bindings from those that people added.
 const TITLE: &str = "scaleout-";
+
+pub struct Access {
+    roles: Vec<Role>,
+}
 
 fn bindings(site: &Site, role: Role) -> [Value; 2] {
     let member = format!(
@@ -52,19 +56,11 @@ fn is_ours(binding: &Value) -> bool {
 }
 
 pub fn wanted(design: &Design) -> Resource {
-    let roles = account::roles(design);
-    let spec = roles
-        .iter()
-        .flat_map(|role| bindings(&design.site, *role))
-        .collect();
-    Resource {
-        spec,
-        ..Resource::new(KIND, &design.site.cluster)
-    }
-    .field(
-        "roles",
-        listed(roles.iter().map(|role| role.name().into())),
-        OnChange::Update,
+    Resource::new(
+        &design.site.cluster,
+        Access {
+            roles: account::roles(design),
+        },
     )
     .after(
         account::wanted(design)
@@ -108,17 +104,35 @@ pub async fn observe(api: &Api) -> Result<Option<Live>> {
         .into_iter()
         .filter(is_intact)
         .map(|role| role.name().into());
-    Ok((!ours.is_empty())
-        .then(|| Live::new(KIND, &api.site.cluster, Some(owner)).field("roles", listed(intact))))
+    Ok((!ours.is_empty()).then(|| {
+        Live::new::<Access>(&api.site.cluster, Some(owner), ()).field("roles", listed(intact))
+    }))
 }
 
-pub async fn grant(api: &Api, resource: &Resource) -> Result<()> {
-    set(
-        api,
-        still_there(policy(api).await?)?,
-        resource.spec.as_array().map_or(&[], Vec::as_slice),
-    )
-    .await
+#[async_trait]
+impl Kind for Access {
+    const NAME: &'static str = "access";
+    type Client = Api;
+    type Found = ();
+
+    fn fields(&self) -> Fields {
+        Fields::default().updates(
+            "roles",
+            listed(self.roles.iter().map(|role| role.name().into())),
+        )
+    }
+
+    async fn create(&self, api: &Api, _: &Resource) -> Result<()> {
+        grant(api, &self.roles).await
+    }
+
+    async fn update(&self, api: &Api, _: &Resource, _: &Live, (): &()) -> Result<()> {
+        grant(api, &self.roles).await
+    }
+
+    async fn delete(api: &Api, _: &Live, (): &()) -> Result<()> {
+        revoke(api).await
+    }
 }
 
 /// Leaves the bucket to its operators.
@@ -127,6 +141,14 @@ pub async fn revoke(api: &Api) -> Result<()> {
         return Ok(());
     };
     set(api, policy, &[]).await
+}
+
+async fn grant(api: &Api, roles: &[Role]) -> Result<()> {
+    let ours: Vec<Value> = roles
+        .iter()
+        .flat_map(|role| bindings(&api.site, *role))
+        .collect();
+    set(api, still_there(policy(api).await?)?, &ours).await
 }
 
 /// A new bucket lets every viewer of the project read its objects, and ours hold the cluster's keys.

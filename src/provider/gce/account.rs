@@ -1,16 +1,17 @@
 //! One service account per role. It has no key and no role in the project, only the grants in `access`.
 
+use async_trait::async_trait;
 use reqwest::Method;
 use serde_json::json;
 
 use super::api::{Api, endpoint, present};
-use super::site::{Design, Site, description};
+use super::site::{Design, Site};
 use crate::blueprint::Role;
 use crate::digest::sha256;
-use crate::engine::{Live, Resource};
-use crate::error::{Error, Result};
+use crate::engine::{Fields, Kind, Live, Resource};
+use crate::error::{Class, Error, Result};
 
-pub const KIND: &str = "service-account";
+pub struct Account;
 
 /// An account's name has at most 30 characters, so a digest tells cut-off cluster names apart.
 pub fn name(site: &Site, role: Role) -> String {
@@ -45,7 +46,7 @@ pub fn roles(design: &Design) -> Vec<Role> {
 pub fn wanted(design: &Design) -> Vec<Resource> {
     roles(design)
         .into_iter()
-        .map(|role| design.marked(KIND, &name(&design.site, role)))
+        .map(|role| Resource::new(name(&design.site, role), Account))
         .collect()
 }
 
@@ -77,39 +78,51 @@ pub async fn observe(api: &Api) -> Result<Vec<Live>> {
         let mark = api
             .site
             .mark(account["description"].as_str().unwrap_or_default());
-        Some(Live::new(KIND, name, mark.map(|mark| mark.id)))
+        Some(Live::new::<Account>(name, mark.map(|mark| mark.id), ()))
     });
     Ok(found.collect())
 }
 
-pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
-    let account = json!({"displayName": format!("scaleout cluster {}", api.site.cluster), "description": description(resource)});
-    let body = json!({"accountId": resource.name, "serviceAccount": account});
-    match api
-        .rest(Method::POST, &collection_url(&api.site), Some(&body))
-        .await?
-    {
-        // IAM takes no request ID, and lists new accounts late: what is in the way may be ours.
-        Err(refusal) if refusal.status == 409 => {
-            match present(
-                api.rest(Method::GET, &url(&api.site, &resource.name), None)
-                    .await?,
-            )? {
-                Some(found) if found["description"] == description(resource) => Ok(()),
-                Some(_) => Err(refusal.into()),
-                None => Err(Error::passing(Error::from(refusal))),
-            }
-        }
-        answer => Ok(answer.map(drop)?),
-    }
-}
+#[async_trait]
+impl Kind for Account {
+    const NAME: &'static str = "service-account";
+    type Client = Api;
+    type Found = ();
 
-pub async fn delete(api: &Api, name: &str) -> Result<()> {
-    present(
-        api.rest(Method::DELETE, &url(&api.site, name), None)
-            .await?,
-    )
-    .map(drop)
+    fn fields(&self) -> Fields {
+        Fields::default()
+    }
+
+    async fn create(&self, api: &Api, resource: &Resource) -> Result<()> {
+        let description = api.site.description(&resource.owner);
+        let account = json!({"displayName": format!("scaleout cluster {}", api.site.cluster), "description": description});
+        let body = json!({"accountId": resource.name(), "serviceAccount": account});
+        match api
+            .rest(Method::POST, &collection_url(&api.site), Some(&body))
+            .await?
+        {
+            // IAM takes no request ID, and lists new accounts late: what is in the way may be ours.
+            Err(refusal) if refusal.status == 409 => {
+                match present(
+                    api.rest(Method::GET, &url(&api.site, resource.name()), None)
+                        .await?,
+                )? {
+                    Some(found) if found["description"] == description => Ok(()),
+                    Some(_) => Err(refusal.into()),
+                    None => Err(Error::from(refusal).with_class(Class::Retryable)),
+                }
+            }
+            answer => Ok(answer.map(drop)?),
+        }
+    }
+
+    async fn delete(api: &Api, live: &Live, (): &()) -> Result<()> {
+        present(
+            api.rest(Method::DELETE, &url(&api.site, live.name()), None)
+                .await?,
+        )
+        .map(drop)
+    }
 }
 
 #[cfg(test)]

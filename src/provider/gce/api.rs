@@ -175,7 +175,7 @@ impl Api {
                 }
                 match answer {
                     Err(refusal) if refusal.is_worth_resending(self.login.has_worked()) => {
-                        Err(Error::passing(Error::from(refusal)))
+                        Err(Error::retryable(Error::from(refusal)))
                     }
                     answer => Ok(answer),
                 }

@@ -63,12 +63,12 @@ pub async fn owner(api: &Api) -> Result<Option<String>> {
         return Ok(None);
     };
     let labels = &bucket["labels"];
-    match (
-        labels[ID_MARK]
-            .as_str()
-            .filter(|_| labels[NAME_MARK] == site.cluster),
-        labels[ZONE_MARK].as_str(),
-    ) {
+    let id = if labels[NAME_MARK] == site.cluster {
+        labels[ID_MARK].as_str()
+    } else {
+        None
+    };
+    match (id, labels[ZONE_MARK].as_str()) {
         (Some(id), Some(zone)) if zone == site.zone => Ok(Some(id.into())),
         // Going on would delete its network and keys while overlooking its machines.
         (Some(_), Some(zone)) => Err(Error::failed(format!(
@@ -153,7 +153,7 @@ pub async fn delete(api: &Api) -> Result<()> {
                     .into_iter()
                     .map(|object| object.location.into());
                 store.delete_all(keys.collect()).await?;
-                Err(Error::passing(Error::from(not_empty)))
+                Err(Error::retryable(Error::from(not_empty)))
             }
             answer => present(answer).map(drop),
         }

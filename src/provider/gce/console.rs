@@ -17,7 +17,7 @@ pub async fn tail(api: &Api, machine: &Machine) -> Result<String> {
         return Ok(String::new());
     }
     let request = || {
-        about!(api, get_serial_port_output, &machine.name)
+        about!(api, get_serial_port_output, &*machine.name)
             .set_port(1)
             .set_start(-TAIL_BYTES)
     };

@@ -1,26 +1,37 @@
 //! A master's data disk, which holds etcd and outlives the machine.
 
-use std::collections::BTreeMap;
-
-use google_cloud_compute_v1::model::{Disk, DisksResizeRequest, ZoneSetLabelsRequest};
-use serde::Deserialize;
-use serde_json::json;
+use async_trait::async_trait;
+use google_cloud_compute_v1::model::{self, DisksResizeRequest, ZoneSetLabelsRequest};
 
 use super::api::{Api, change, read, remove, still_there};
-use super::site::{Design, Site, name_in, shown_labels, spec};
+use super::site::{Design, Site, name_in, shown_labels};
 use crate::blueprint::Group;
-use crate::engine::{Live, OnChange, Resource};
+use crate::engine::{Fields, Kind, Labels, Live, Resource};
 use crate::error::Result;
 
-pub const KIND: &str = "disk";
 /// The boot script looks for /dev/disk/by-id/google-data.
 pub const DEVICE_NAME: &str = "data";
 
-#[derive(Deserialize)]
-struct Spec {
-    description: String,
-    size: i64,
-    labels: BTreeMap<String, String>,
+pub struct Disk {
+    pub space: Space,
+    labels: Labels,
+}
+
+/// Of a data disk or a boot disk.
+#[derive(Clone)]
+pub struct Space {
+    pub kind: String,
+    pub gigabytes: u32,
+}
+
+impl Space {
+    /// None where GCE does not say.
+    pub fn found(kind: &Option<String>, gigabytes: Option<i64>) -> Option<Self> {
+        Some(Self {
+            kind: name_in(kind).into(),
+            gigabytes: gigabytes?.try_into().ok()?,
+        })
+    }
 }
 
 /// The machine's own name is taken by its boot disk.
@@ -28,114 +39,139 @@ pub fn name(group: &str) -> String {
     format!("{group}-data")
 }
 
-pub fn shown_size(gigabytes: impl Into<i64>) -> String {
-    format!("{}GB", gigabytes.into())
-}
-
 pub fn wanted(design: &Design, group: &Group) -> Option<Resource> {
     let disk = group.data_disk.as_ref()?;
-    let labels = design.labels();
-    let spec = json!({"description": design.description(), "size": disk.size.0, "labels": labels});
-    let fixed = OnChange::Refuse("a disk keeps its type; keep it or make a new partition");
-    let resource = Resource {
-        spec,
-        holds_data: true,
-        ..Resource::new(KIND, name(&group.name))
-    }
-    .field("size", shown_size(disk.size.0), OnChange::Grow)
-    .field("type", &disk.kind, fixed)
-    .field("labels", shown_labels(&labels), OnChange::Update);
-    Some(resource)
+    let space = Space {
+        kind: disk.kind.clone(),
+        gigabytes: disk.size.0,
+    };
+    Some(Resource::new(
+        name(&group.name),
+        Disk {
+            space,
+            labels: design.labels(),
+        },
+    ))
 }
 
-pub fn found(site: &Site, disk: &Disk) -> Live {
-    Live {
-        holds_data: true,
-        ..site.live(KIND, &disk.name, &disk.description)
-    }
-    .field("size", shown_size(disk.size_gb.unwrap_or(0)))
-    .field("type", name_in(&disk.r#type))
-    .field("labels", shown_labels(&disk.labels))
+pub fn found(site: &Site, disk: &model::Disk) -> Live {
+    let space = Space::found(&disk.r#type, disk.size_gb);
+    let gigabytes = space.as_ref().map(|space| space.gigabytes.into());
+    site.live::<Disk>(&disk.name, &disk.description, space)
+        .size("size", gigabytes)
+        .field("type", name_in(&disk.r#type))
+        .field("labels", shown_labels(&disk.labels))
 }
 
-pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
+pub async fn get(api: &Api, name: &str) -> Result<Option<model::Disk>> {
     let Site { project, zone, .. } = &api.site;
-    let wanted: Spec = spec(resource)?;
-    let body = Disk::new()
-        .set_name(&resource.name)
-        .set_description(wanted.description)
-        .set_size_gb(wanted.size)
-        .set_type(api.site.zonal("diskTypes", resource.value("type")))
-        .set_labels(wanted.labels);
-    change!(
-        api,
-        &resource.name,
-        api.clients
-            .disks
-            .insert()
-            .set_project(project)
-            .set_zone(zone)
-            .set_body(body.clone())
-    )
-    .await
-}
-
-pub async fn update(api: &Api, resource: &Resource) -> Result<()> {
-    let (Site { project, zone, .. }, disks, name) = (&api.site, &api.clients.disks, &resource.name);
-    let wanted: Spec = spec(resource)?;
-    let disk = still_there(
-        read!(
-            api,
-            name,
-            disks
-                .get()
-                .set_project(project)
-                .set_zone(zone)
-                .set_disk(name)
-        )
-        .await?,
-    )?;
-    if disk.size_gb < Some(wanted.size) {
-        let body = DisksResizeRequest::new().set_size_gb(wanted.size);
-        change!(
-            api,
-            name,
-            disks
-                .resize()
-                .set_project(project)
-                .set_zone(zone)
-                .set_disk(name)
-                .set_body(body.clone())
-        )
-        .await?;
-    }
-    if shown_labels(&disk.labels) != resource.value("labels") {
-        let body = ZoneSetLabelsRequest::new()
-            .set_labels(wanted.labels)
-            .set_or_clear_label_fingerprint(disk.label_fingerprint);
-        let request = || {
-            disks
-                .set_labels()
-                .set_project(project)
-                .set_zone(zone)
-                .set_resource(name)
-        };
-        change!(api, name, request().set_body(body.clone())).await?;
-    }
-    Ok(())
-}
-
-pub async fn delete(api: &Api, name: &str) -> Result<()> {
-    let Site { project, zone, .. } = &api.site;
-    remove!(
+    read!(
         api,
         name,
         api.clients
             .disks
-            .delete()
+            .get()
             .set_project(project)
             .set_zone(zone)
             .set_disk(name)
     )
     .await
+}
+
+#[async_trait]
+impl Kind for Disk {
+    const NAME: &'static str = "disk";
+    const HOLDS_DATA: bool = true;
+    type Client = Api;
+    type Found = Option<Space>;
+
+    fn fields(&self) -> Fields {
+        Fields::default()
+            .grows("size", self.space.gigabytes)
+            .fixed(
+                "type",
+                &self.space.kind,
+                "a disk keeps its type; keep it or make a new partition",
+            )
+            .updates("labels", shown_labels(&self.labels))
+    }
+
+    async fn create(&self, api: &Api, resource: &Resource) -> Result<()> {
+        let Site { project, zone, .. } = &api.site;
+        let name = resource.name();
+        let body = model::Disk::new()
+            .set_name(name)
+            .set_description(api.site.description(&resource.owner))
+            .set_size_gb(self.space.gigabytes)
+            .set_type(api.site.zonal("diskTypes", &self.space.kind))
+            .set_labels(&self.labels);
+        change!(
+            api,
+            name,
+            api.clients
+                .disks
+                .insert()
+                .set_project(project)
+                .set_zone(zone)
+                .set_body(body.clone())
+        )
+        .await
+    }
+
+    async fn update(
+        &self,
+        api: &Api,
+        resource: &Resource,
+        _: &Live,
+        _: &Option<Space>,
+    ) -> Result<()> {
+        let Site { project, zone, .. } = &api.site;
+        let name = resource.name();
+        let disks = &api.clients.disks;
+        let disk = still_there(get(api, name).await?)?;
+        if disk.size_gb < Some(self.space.gigabytes.into()) {
+            let body = DisksResizeRequest::new().set_size_gb(self.space.gigabytes);
+            change!(
+                api,
+                name,
+                disks
+                    .resize()
+                    .set_project(project)
+                    .set_zone(zone)
+                    .set_disk(name)
+                    .set_body(body.clone())
+            )
+            .await?;
+        }
+        if shown_labels(&disk.labels) != shown_labels(&self.labels) {
+            let body = ZoneSetLabelsRequest::new()
+                .set_labels(&self.labels)
+                .set_or_clear_label_fingerprint(disk.label_fingerprint);
+            let request = || {
+                disks
+                    .set_labels()
+                    .set_project(project)
+                    .set_zone(zone)
+                    .set_resource(name)
+            };
+            change!(api, name, request().set_body(body.clone())).await?;
+        }
+        Ok(())
+    }
+
+    async fn delete(api: &Api, live: &Live, _: &Option<Space>) -> Result<()> {
+        let Site { project, zone, .. } = &api.site;
+        let name = live.name();
+        remove!(
+            api,
+            name,
+            api.clients
+                .disks
+                .delete()
+                .set_project(project)
+                .set_zone(zone)
+                .set_disk(name)
+        )
+        .await
+    }
 }

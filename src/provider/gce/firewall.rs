@@ -1,36 +1,37 @@
 //! The blueprint's firewall rules, aimed at machines by the network tag of their role.
 
-use google_cloud_compute_v1::model::Firewall;
+use async_trait::async_trait;
+use google_cloud_compute_v1::model;
 use google_cloud_compute_v1::model::firewall::Allowed;
 
 use super::api::{Api, change, remove};
 use super::network;
-use super::site::{Design, Site, description, listed, name_in, text};
-use crate::blueprint::FirewallRule;
-use crate::engine::OnChange::Update;
-use crate::engine::{Live, Resource};
+use super::site::{Design, Site, listed, name_in, text};
+use crate::blueprint::{FirewallRule, Protocol};
+use crate::engine::{Fields, Kind, Live, Resource};
 use crate::error::Result;
 
-pub const KIND: &str = "firewall";
+pub struct Firewall {
+    network: String,
+    sources: Vec<String>,
+    target_tags: Vec<String>,
+    protocol: Protocol,
+}
 
 pub fn wanted(design: &Design) -> Vec<Resource> {
     let firewall = |rule: FirewallRule| {
-        network::within(
-            design,
-            design.marked(KIND, &format!("{}-{}", design.site.cluster, rule.name)),
-        )
-        .field(
-            "sources",
-            listed(rule.sources.iter().map(ToString::to_string)),
-            Update,
-        )
-        .field(
-            "targets",
-            listed(rule.targets.iter().map(|role| design.site.tag(*role))),
-            Update,
-        )
-        .field("allows", &rule.protocol, Update)
-        .field("enabled", true, Update)
+        let spec = Firewall {
+            network: network::name(design),
+            sources: rule.sources.iter().map(ToString::to_string).collect(),
+            target_tags: rule
+                .targets
+                .iter()
+                .map(|role| design.site.tag(*role))
+                .collect(),
+            protocol: rule.protocol,
+        };
+        Resource::new(format!("{}-{}", design.site.cluster, rule.name), spec)
+            .after(network::own_id(design))
     };
     design
         .blueprint
@@ -40,7 +41,7 @@ pub fn wanted(design: &Design) -> Vec<Resource> {
         .collect()
 }
 
-pub fn found(site: &Site, firewall: &Firewall) -> Live {
+pub fn found(site: &Site, firewall: &model::Firewall) -> Live {
     let allows = firewall
         .allowed
         .iter()
@@ -55,7 +56,7 @@ pub fn found(site: &Site, firewall: &Firewall) -> Live {
     ];
     network::found_within(
         name_in(&firewall.network),
-        site.live(KIND, &firewall.name, &firewall.description),
+        site.live::<Firewall>(&firewall.name, &firewall.description, ()),
     )
     .field("sources", listed(sources.into_iter().flatten().cloned()))
     .field("targets", listed(firewall.target_tags.clone()))
@@ -63,62 +64,79 @@ pub fn found(site: &Site, firewall: &Firewall) -> Live {
     .field("enabled", firewall.disabled != Some(true))
 }
 
-fn body(site: &Site, resource: &Resource) -> Firewall {
-    let allowed = match resource.value("allows").split_once(':') {
-        Some((protocol, ports)) => Allowed::new()
-            .set_ip_protocol(protocol)
-            .set_ports(ports.split(',')),
-        None => Allowed::new().set_ip_protocol(resource.value("allows")),
-    };
-    Firewall::new()
-        .set_name(&resource.name)
-        .set_description(description(resource))
-        .set_network(network::link(site, resource))
-        .set_source_ranges(resource.value("sources").split(','))
-        .set_target_tags(resource.value("targets").split(','))
-        .set_allowed([allowed])
-        .set_disabled(false)
+impl Firewall {
+    fn body(&self, site: &Site, resource: &Resource) -> model::Firewall {
+        model::Firewall::new()
+            .set_name(resource.name())
+            .set_description(site.description(&resource.owner))
+            .set_network(site.global("networks", &self.network))
+            .set_source_ranges(&self.sources)
+            .set_target_tags(&self.target_tags)
+            .set_allowed([Allowed::new()
+                .set_ip_protocol(self.protocol.name())
+                .set_ports(self.protocol.ports())])
+            .set_disabled(false)
+    }
 }
 
-pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
-    change!(
-        api,
-        &resource.name,
-        api.clients
-            .firewalls
-            .insert()
-            .set_project(&api.site.project)
-            .set_body(body(&api.site, resource))
-    )
-    .await
-}
+#[async_trait]
+impl Kind for Firewall {
+    const NAME: &'static str = "firewall";
+    type Client = Api;
+    type Found = ();
 
-/// Replaces the whole rule, so that whatever somebody added to it goes.
-pub async fn update(api: &Api, resource: &Resource) -> Result<()> {
-    let request = || {
-        api.clients
-            .firewalls
-            .update()
-            .set_project(&api.site.project)
-            .set_firewall(&resource.name)
-    };
-    change!(
-        api,
-        &resource.name,
-        request().set_body(body(&api.site, resource))
-    )
-    .await
-}
+    fn fields(&self) -> Fields {
+        Fields::default()
+            .fixed("network", &self.network, network::CANNOT_MOVE)
+            .updates("sources", listed(self.sources.clone()))
+            .updates("targets", listed(self.target_tags.clone()))
+            .updates("allows", &self.protocol)
+            .updates("enabled", true)
+    }
 
-pub async fn delete(api: &Api, name: &str) -> Result<()> {
-    remove!(
-        api,
-        name,
-        api.clients
-            .firewalls
-            .delete()
-            .set_project(&api.site.project)
-            .set_firewall(name)
-    )
-    .await
+    async fn create(&self, api: &Api, resource: &Resource) -> Result<()> {
+        let request = || {
+            api.clients
+                .firewalls
+                .insert()
+                .set_project(&api.site.project)
+        };
+        change!(
+            api,
+            resource.name(),
+            request().set_body(self.body(&api.site, resource))
+        )
+        .await
+    }
+
+    async fn update(&self, api: &Api, resource: &Resource, _: &Live, (): &()) -> Result<()> {
+        // The whole rule is replaced, so that whatever somebody added to it goes.
+        let request = || {
+            api.clients
+                .firewalls
+                .update()
+                .set_project(&api.site.project)
+                .set_firewall(resource.name())
+        };
+        change!(
+            api,
+            resource.name(),
+            request().set_body(self.body(&api.site, resource))
+        )
+        .await
+    }
+
+    async fn delete(api: &Api, live: &Live, (): &()) -> Result<()> {
+        let name = live.name();
+        remove!(
+            api,
+            name,
+            api.clients
+                .firewalls
+                .delete()
+                .set_project(&api.site.project)
+                .set_firewall(name)
+        )
+        .await
+    }
 }

@@ -3,62 +3,111 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 
+use async_trait::async_trait;
 use futures::future::{join_all, try_join_all};
 use google_cloud_compute_v1::model::instance_group_manager_update_policy::Type;
 use google_cloud_compute_v1::model::{
     FixedOrPercent, Instance, InstanceGroupManager, InstanceGroupManagerUpdatePolicy,
     InstanceGroupManagersSetInstanceTemplateRequest, InstanceTemplate,
 };
-use serde_json::json;
 
+use super::account::Account;
 use super::api::{Api, change, read, remove, still_there};
 use super::members::{self, about};
-use super::shape::Shape;
-use super::site::{Design, Site, description, id, name_in, text};
-use super::{account, address, instance, template};
-use crate::blueprint::Group;
-use crate::engine::OnChange::Update;
-use crate::engine::{Live, Resource};
+use super::shape::{Footprint, Shape};
+use super::site::{Design, Site, name_in, text};
+use super::template::{self, Template};
+use super::{address, instance};
+use crate::blueprint;
+use crate::engine::{Fields, Kind, Live, Resource, Runs};
 use crate::error::{Error, Result};
-use crate::provider::{COUNT_FIELD, RUNNING_FIELD};
+use crate::id::GroupId;
 
-pub const KIND: &str = "group";
 /// GCE appends five characters to make the machines' names.
 pub const LONGEST_NAME: usize = 58;
 const LARGEST_PART: i32 = 1000;
 
-pub fn wanted(design: &Design, group: &Group, shape: &Shape, template: &Resource) -> Resource {
-    let spec = json!({"description": shape.description});
+pub struct Group {
+    pub shape: Shape,
+    template: String,
+    count: i32,
+}
+
+#[derive(Default)]
+pub struct Found {
+    parts: Vec<String>,
+    pub machines: usize,
+    pub footprint: Option<Footprint>,
+}
+
+pub fn wanted(
+    design: &Design,
+    group: &blueprint::Group,
+    shape: &Shape,
+    template: &Resource,
+) -> Resource {
+    let count = group.count.try_into().unwrap_or(i32::MAX);
     // In a shared subnet, a node could otherwise be given a master's address.
     let reservations = design
         .blueprint
         .groups
         .iter()
         .filter_map(|other| address::internal_id(design, other));
-    shape
-        .describe(Resource {
-            spec,
-            group: Some(group.name.clone()),
-            ..Resource::new(KIND, &group.name)
-        })
-        .field("template", &template.name, Update)
-        .field(COUNT_FIELD, group.count, Update)
-        .field(RUNNING_FIELD, true, Update)
-        .after([&template.id])
-        .after(reservations)
+    Resource::new(
+        &group.name,
+        Group {
+            shape: shape.clone(),
+            template: template.name().into(),
+            count,
+        },
+    )
+    .running(Runs::Pool {
+        group: group.name.clone(),
+        count: group.count,
+    })
+    .after([template.id.clone()])
+    .after(reservations)
 }
 
-fn count(resource: &Resource) -> i32 {
-    resource.value(COUNT_FIELD).parse().unwrap_or(0)
+#[async_trait]
+impl Kind for Group {
+    const NAME: &'static str = "group";
+    type Client = Api;
+    type Found = Found;
+
+    fn fields(&self) -> Fields {
+        self.shape
+            .fields()
+            .updates("template", &self.template)
+            .updates("count", self.count)
+            .updates("running", true)
+    }
+
+    async fn create(&self, api: &Api, resource: &Resource) -> Result<()> {
+        converge(api, resource.name(), self, &[]).await
+    }
+
+    async fn update(&self, api: &Api, resource: &Resource, _: &Live, found: &Found) -> Result<()> {
+        converge(api, resource.name(), self, &found.parts).await
+    }
+
+    async fn delete(api: &Api, _: &Live, found: &Found) -> Result<()> {
+        join_all(found.parts.iter().map(|name| delete_part(api, name)))
+            .await
+            .into_iter()
+            .collect()
+    }
 }
 
-/// The names on GCE that a resource needs: its own, and for a large pool those of its further parts.
-pub fn names_taken_by(resource: &Resource) -> Vec<String> {
-    let further = (2..).take_while(|part| (part - 1) * LARGEST_PART < count(resource));
-    [resource.name.clone()]
-        .into_iter()
-        .chain(further.map(|part| format!("{}--{part}", resource.name)))
-        .collect()
+impl Group {
+    /// The names on GCE that it needs: its own, and for a large pool those of its further parts.
+    pub fn part_names(&self, pool: &str) -> Vec<String> {
+        let further = (2..).take_while(|part| (part - 1) * LARGEST_PART < self.count);
+        [pool.into()]
+            .into_iter()
+            .chain(further.map(|part| format!("{pool}--{part}")))
+            .collect()
+    }
 }
 
 fn size(part: &InstanceGroupManager) -> i32 {
@@ -75,14 +124,14 @@ pub fn found(
     machines: &HashMap<&str, Vec<&Instance>>,
 ) -> Vec<Live> {
     let mut all = Vec::new();
-    let mut pools: HashMap<(String, String), Vec<&InstanceGroupManager>> = HashMap::new();
+    let mut pools: HashMap<(GroupId, String), Vec<&InstanceGroupManager>> = HashMap::new();
     for part in parts {
         match site
             .mark(text(&part.description))
             .and_then(|mark| Some((mark.group?, mark.id)))
         {
             Some(pool) => pools.entry(pool).or_default().push(part),
-            None => all.push(Live::new(KIND, text(&part.name), None)),
+            None => all.push(Live::new::<Group>(text(&part.name), None, Found::default())),
         }
     }
     for ((name, owner), parts) in pools {
@@ -101,36 +150,31 @@ pub fn found(
             .iter()
             .filter(|member| instance::is_running(member))
             .count();
-        let mut live = Live {
-            depends_on: used
-                .iter()
-                .map(|name| id(template::KIND, name))
-                .chain([id(account::KIND, "*")])
-                .collect(),
-            handle: json!({"parts": names, "machines": members.len()}),
-            group: Some(name.clone()),
-            ..Live::new(KIND, name, Some(owner))
-        };
         let template = templates
             .iter()
             .find(|template| used.contains(text(&template.name)));
-        if let Some(properties) = template.and_then(|template| template.properties.as_ref()) {
+        let properties = template.and_then(|template| template.properties.as_ref());
+        let found = Found {
+            parts: names.iter().map(ToString::to_string).collect(),
+            machines: members.len(),
+            footprint: properties.map(template::footprint),
+        };
+        let mut live = Live::new::<Group>(&name, Some(owner), found).needing(Account::every());
+        live.needs
+            .extend(used.iter().map(|name| Template::id(name).into()));
+        live.runs = Some(Runs::Pool {
+            group: name,
+            count: count.try_into().unwrap_or(0),
+        });
+        if let Some(properties) = properties {
             live = template::describe(live, properties);
         }
         let live = live
             .field("template", Vec::from_iter(used).join(","))
-            .field(COUNT_FIELD, count);
-        all.push(live.field(RUNNING_FIELD, running as i64 >= count));
+            .field("count", count);
+        all.push(live.field("running", running as i64 >= count));
     }
     all
-}
-
-fn known_parts(live: &Live) -> impl Iterator<Item = &str> {
-    live.handle["parts"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|name| name.as_str())
 }
 
 /// New sizes that add up to `total`. No part shrinks while another grows, so no machine is lost without need.
@@ -148,16 +192,13 @@ fn share(total: i32, sizes: &[i32]) -> Vec<i32> {
 }
 
 /// Creates or updates a pool, from wherever an earlier attempt left it, and waits for its machines.
-pub async fn converge(api: &Api, resource: &Resource, live: Option<&Live>) -> Result<()> {
-    let needed = names_taken_by(resource);
-    let spare = live
-        .into_iter()
-        .flat_map(known_parts)
-        .filter(|name| !needed.iter().any(|needed| needed == name));
-    let names: Vec<&str> = needed.iter().map(String::as_str).chain(spare).collect();
-    let sizes = try_join_all(names.iter().map(|name| mend(api, resource, name))).await?;
+async fn converge(api: &Api, pool: &str, group: &Group, existing: &[String]) -> Result<()> {
+    let needed = group.part_names(pool);
+    let spare = existing.iter().filter(|name| !needed.contains(name));
+    let names: Vec<&str> = needed.iter().chain(spare).map(String::as_str).collect();
+    let sizes = try_join_all(names.iter().map(|name| repair(api, group, name))).await?;
     let shares = share(
-        count(resource),
+        group.count,
         &sizes
             .iter()
             .map(|size| size.unwrap_or(0))
@@ -170,8 +211,8 @@ pub async fn converge(api: &Api, resource: &Resource, live: Option<&Live>) -> Re
         .map(|((name, size), share)| async move {
             let started = Instant::now();
             match size {
-                _ if share == 0 && *name != resource.name => return delete_part(api, name).await,
-                None => create_part(api, resource, name, share).await?,
+                _ if share == 0 && *name != pool => return delete_part(api, name).await,
+                None => create_part(api, pool, group, name, share).await?,
                 Some(size) if size != share => {
                     change!(api, name, about!(api, resize, *name).set_size(share)).await?
                 }
@@ -183,20 +224,18 @@ pub async fn converge(api: &Api, resource: &Resource, live: Option<&Live>) -> Re
 }
 
 /// Brings an existing part to the wanted template with every member running, and returns its size.
-async fn mend(api: &Api, resource: &Resource, name: &str) -> Result<Option<i32>> {
+async fn repair(api: &Api, group: &Group, name: &str) -> Result<Option<i32>> {
     let Some(part) = read!(api, name, about!(api, get, name)).await? else {
         return Ok(None);
     };
-    if text(&part.description) != description(resource) {
+    if text(&part.description) != group.shape.description {
         return Err(Error::failed(format!(
             "the managed instance group {name} does not belong to this pool"
         ))
         .hint("remove it, or give the pool another name"));
     }
-    if name_in(&part.instance_template) != resource.value("template") {
-        let link = api
-            .site
-            .global("instanceTemplates", resource.value("template"));
+    if name_in(&part.instance_template) != group.template {
+        let link = api.site.global("instanceTemplates", &group.template);
         let body =
             InstanceGroupManagersSetInstanceTemplateRequest::new().set_instance_template(link);
         change!(
@@ -212,7 +251,7 @@ async fn mend(api: &Api, resource: &Resource, name: &str) -> Result<Option<i32>>
     )?)))
 }
 
-async fn create_part(api: &Api, resource: &Resource, name: &str, size: i32) -> Result<()> {
+async fn create_part(api: &Api, pool: &str, group: &Group, name: &str, size: i32) -> Result<()> {
     let Site { project, zone, .. } = &api.site;
     // A new template reaches running machines only as labels and metadata. Whatever else differs replaces the group.
     let policy = InstanceGroupManagerUpdatePolicy::new()
@@ -223,12 +262,9 @@ async fn create_part(api: &Api, resource: &Resource, name: &str, size: i32) -> R
         .set_max_unavailable(FixedOrPercent::new().set_fixed(100));
     let body = InstanceGroupManager::new()
         .set_name(name)
-        .set_description(description(resource))
-        .set_base_instance_name(&resource.name)
-        .set_instance_template(
-            api.site
-                .global("instanceTemplates", resource.value("template")),
-        )
+        .set_description(&group.shape.description)
+        .set_base_instance_name(pool)
+        .set_instance_template(api.site.global("instanceTemplates", &group.template))
         .set_target_size(size)
         .set_update_policy(policy);
     change!(
@@ -246,13 +282,6 @@ async fn create_part(api: &Api, resource: &Resource, name: &str, size: i32) -> R
 
 async fn delete_part(api: &Api, name: &str) -> Result<()> {
     remove!(api, name, about!(api, delete, name)).await
-}
-
-pub async fn delete(api: &Api, live: &Live) -> Result<()> {
-    join_all(known_parts(live).map(|name| delete_part(api, name)))
-        .await
-        .into_iter()
-        .collect()
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use super::site::text;
 use super::{instance, members};
 use crate::engine::retry;
 use crate::error::Result;
+use crate::id::MachineId;
 use crate::provider::Machine;
 
 pub async fn instances(api: &Api) -> Result<Vec<Instance>> {
@@ -34,7 +35,7 @@ pub fn manager(instance: &Instance) -> Option<&str> {
     )
 }
 
-/// A machine's handle is `<managed group>/<name>`, or only its name.
+/// A machine's handle is the name of its managed group, and empty if it stands alone.
 pub async fn list(api: &Api, cluster_id: &str) -> Result<Vec<Machine>> {
     let machine = |found: &Instance| {
         let mark = api
@@ -43,15 +44,16 @@ pub async fn list(api: &Api, cluster_id: &str) -> Result<Vec<Machine>> {
             .filter(|mark| mark.id == cluster_id)?;
         let name = text(&found.name);
         Some(Machine {
-            name: name.into(),
+            name: MachineId::new(name),
             group: mark.group?,
+            is_node: manager(found).is_some(),
             address: found
                 .network_interfaces
                 .first()
                 .and_then(|interface| text(&interface.network_ip).parse().ok()),
             public_address: instance::public_address(found),
             running: instance::is_running(found),
-            handle: manager(found).map_or(name.into(), |manager| format!("{manager}/{name}")),
+            handle: manager(found).unwrap_or_default().into(),
         })
     };
     Ok(instances(api).await?.iter().filter_map(machine).collect())
@@ -62,9 +64,9 @@ fn batches(machines: &[Machine]) -> Vec<(Option<&str>, Vec<&str>)> {
     let mut managed: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     let mut batches = Vec::new();
     for machine in machines {
-        match machine.handle.split_once('/') {
-            Some((manager, name)) => managed.entry(manager).or_default().push(name),
-            None => batches.push((None, vec![machine.name.as_str()])),
+        match machine.handle.as_str() {
+            "" => batches.push((None, vec![&*machine.name])),
+            manager => managed.entry(manager).or_default().push(&machine.name),
         }
     }
     batches.extend(

@@ -60,10 +60,12 @@ fn is_being_made(member: &ManagedInstance) -> bool {
 
 /// The group would go on trying for ever.
 fn failure(member: &ManagedInstance) -> Option<Refusal> {
+    if is_idle(member) {
+        return None;
+    }
     let error = member
         .last_attempt
-        .as_ref()
-        .filter(|_| !is_idle(member))?
+        .as_ref()?
         .errors
         .as_ref()?
         .errors

@@ -1,49 +1,42 @@
 //! The cluster's own VPC network, unless the profile names an existing one.
 
-use google_cloud_compute_v1::model::Network;
+use async_trait::async_trait;
+use google_cloud_compute_v1::model;
 
 use super::api::{Api, change, remove};
-use super::site::{Design, Site, description, id};
-use crate::engine::{Live, OnChange, Resource};
-use crate::error::{Context, Result};
+use super::site::{Design, Site};
+use crate::engine::{Fields, Kind, Live, Resource, ResourceId};
+use crate::error::Result;
 
-pub const KIND: &str = "network";
-pub const CANNOT_MOVE: OnChange =
-    OnChange::Refuse("a cluster stays in its network; make a new cluster");
+pub const CANNOT_MOVE: &str = "a cluster stays in its network; make a new cluster";
 const USUAL_MTU: i32 = 1460;
 /// Mizar's tunnels need jumbo frames.
 pub const MIZAR_MTU: i32 = 8896;
 
-pub fn name<'a>(design: &'a Design) -> &'a str {
+pub struct Network {
+    mtu: i32,
+}
+
+pub fn name(design: &Design) -> String {
     design
         .settings
         .network
-        .as_deref()
+        .as_ref()
         .unwrap_or(&design.site.cluster)
+        .clone()
 }
 
-/// Puts a resource into the cluster's network.
-pub fn within(design: &Design, resource: Resource) -> Resource {
-    let own = design
+/// None for an existing network.
+pub fn own_id(design: &Design) -> Option<ResourceId> {
+    design
         .settings
         .network
         .is_none()
-        .then(|| id(KIND, name(design)));
-    resource
-        .field("network", name(design), CANNOT_MOVE)
-        .after(own)
+        .then(|| Network::id(name(design)))
 }
 
 pub fn found_within(network: &str, live: Live) -> Live {
-    Live {
-        depends_on: vec![id(KIND, network)],
-        ..live
-    }
-    .field("network", network)
-}
-
-pub fn link(site: &Site, resource: &Resource) -> String {
-    site.global("networks", resource.value("network"))
+    live.needing(Network::id(network)).field("network", network)
 }
 
 pub fn wanted(design: &Design) -> Option<Resource> {
@@ -52,50 +45,53 @@ pub fn wanted(design: &Design) -> Option<Resource> {
     } else {
         USUAL_MTU
     };
-    let fixed = OnChange::Refuse("running machines keep their MTU; make a new cluster");
-    design
-        .settings
-        .network
-        .is_none()
-        .then(|| design.marked(KIND, name(design)).field("mtu", mtu, fixed))
+    own_id(design).map(|id| Resource::new(id.name, Network { mtu }))
 }
 
-pub fn mtu(network: &Network) -> i32 {
+pub fn mtu(network: &model::Network) -> i32 {
     network.mtu.unwrap_or(USUAL_MTU)
 }
 
-pub fn found(site: &Site, network: &Network) -> Live {
-    site.live(KIND, &network.name, &network.description)
+pub fn found(site: &Site, network: &model::Network) -> Live {
+    site.live::<Network>(&network.name, &network.description, ())
         .field("mtu", mtu(network))
 }
 
-pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
-    let body = Network::new()
-        .set_name(&resource.name)
-        .set_description(description(resource))
-        .set_auto_create_subnetworks(false)
-        .set_mtu(resource.value("mtu").parse::<i32>().context("the MTU")?);
-    change!(
-        api,
-        &resource.name,
-        api.clients
-            .networks
-            .insert()
-            .set_project(&api.site.project)
-            .set_body(body.clone())
-    )
-    .await
-}
+#[async_trait]
+impl Kind for Network {
+    const NAME: &'static str = "network";
+    type Client = Api;
+    type Found = ();
 
-pub async fn delete(api: &Api, name: &str) -> Result<()> {
-    remove!(
-        api,
-        name,
-        api.clients
-            .networks
-            .delete()
-            .set_project(&api.site.project)
-            .set_network(name)
-    )
-    .await
+    fn fields(&self) -> Fields {
+        Fields::default().fixed(
+            "mtu",
+            self.mtu,
+            "running machines keep their MTU; make a new cluster",
+        )
+    }
+
+    async fn create(&self, api: &Api, resource: &Resource) -> Result<()> {
+        let body = model::Network::new()
+            .set_name(resource.name())
+            .set_description(api.site.description(&resource.owner))
+            .set_auto_create_subnetworks(false)
+            .set_mtu(self.mtu);
+        let request = || api.clients.networks.insert().set_project(&api.site.project);
+        change!(api, resource.name(), request().set_body(body.clone())).await
+    }
+
+    async fn delete(api: &Api, live: &Live, (): &()) -> Result<()> {
+        let name = live.name();
+        remove!(
+            api,
+            name,
+            api.clients
+                .networks
+                .delete()
+                .set_project(&api.site.project)
+                .set_network(name)
+        )
+        .await
+    }
 }

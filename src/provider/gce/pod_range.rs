@@ -2,25 +2,38 @@
 //!
 //! A range has no description, so its name carries the mark: `<cluster>-rp-<n>-id-<cluster ID>`.
 
+use async_trait::async_trait;
 use google_cloud_compute_v1::model::{Operation, Subnetwork};
+use ipnet::Ipv4Net;
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::api::{Api, endpoint, present};
 use super::site::{Design, Site, text};
 use super::{network, subnet};
-use crate::engine::{Live, Resource};
+use crate::engine::{Fields, Kind, Live, Resource};
 use crate::error::{Error, Result};
+use crate::id::PartitionId;
 
-pub const KIND: &str = "pod-range";
 const BEFORE_ID: &str = "-id-";
 
-pub fn name(design: &Design, rp: &str) -> String {
+pub struct PodRange {
+    subnet: String,
+    range_name: String,
+    pub pods: Ipv4Net,
+}
+
+pub struct Found {
+    subnet: String,
+    range_name: String,
+}
+
+pub fn name(design: &Design, rp: PartitionId) -> String {
     format!("{}-{rp}", design.site.cluster)
 }
 
 /// What an alias range of this partition's nodes is taken from.
-pub fn range_name(design: &Design, rp: &str) -> String {
+pub fn range_name(design: &Design, rp: PartitionId) -> String {
     match design.settings.subnet {
         Some(_) => format!(
             "{}{BEFORE_ID}{}",
@@ -36,12 +49,12 @@ pub fn wanted(design: &Design) -> Vec<Resource> {
         return Vec::new();
     };
     let ranges = design.blueprint.rps.iter().map(|rp| {
-        Resource {
-            spec: range_name(design, &rp.name).into(),
-            ..Resource::new(KIND, name(design, &rp.name))
-        }
-        .field("subnet", existing, network::CANNOT_MOVE)
-        .field("pods", rp.pod_cidr, subnet::NEVER_MOVES)
+        let range = PodRange {
+            subnet: existing.clone(),
+            range_name: range_name(design, rp.id),
+            pods: rp.pod_cidr,
+        };
+        Resource::new(name(design, rp.id), range)
     });
     ranges.collect()
 }
@@ -51,33 +64,41 @@ pub fn found(site: &Site, subnet: &Subnetwork) -> Vec<Live> {
         let (name, owner) = text(&range.range_name).rsplit_once(BEFORE_ID)?;
         let (cluster, number) = name.rsplit_once("-rp-")?;
         (cluster == site.cluster && number.parse::<u8>().is_ok()).then(|| {
-            Live {
-                handle: text(&range.range_name).into(),
-                ..Live::new(KIND, name, Some(owner.into()))
-            }
-            .field("subnet", text(&subnet.name))
-            .field("pods", text(&range.ip_cidr_range))
+            let found = Found {
+                subnet: text(&subnet.name).into(),
+                range_name: text(&range.range_name).into(),
+            };
+            Live::new::<PodRange>(name, Some(owner.into()), found)
+                .field("subnet", text(&subnet.name))
+                .field("pods", text(&range.ip_cidr_range))
         })
     });
     ranges.collect()
 }
 
-pub async fn create(api: &Api, resource: &Resource) -> Result<()> {
-    set(
-        api,
-        resource.value("subnet"),
-        &resource.spec,
-        Some(resource.value("pods")),
-    )
-    .await
-}
+#[async_trait]
+impl Kind for PodRange {
+    const NAME: &'static str = "pod-range";
+    type Client = Api;
+    type Found = Found;
 
-pub async fn delete(api: &Api, live: &Live) -> Result<()> {
-    set(api, live.value("subnet"), &live.handle, None).await
+    fn fields(&self) -> Fields {
+        Fields::default()
+            .fixed("subnet", &self.subnet, network::CANNOT_MOVE)
+            .fixed("pods", self.pods, subnet::NEVER_MOVES)
+    }
+
+    async fn create(&self, api: &Api, _: &Resource) -> Result<()> {
+        set(api, &self.subnet, &self.range_name, Some(self.pods)).await
+    }
+
+    async fn delete(api: &Api, _: &Live, found: &Found) -> Result<()> {
+        set(api, &found.subnet, &found.range_name, None).await
+    }
 }
 
 /// In plain JSON, because Google's client leaves out an empty list and so cannot remove the last range.
-async fn set(api: &Api, subnet: &str, range_name: &Value, pods: Option<&str>) -> Result<()> {
+async fn set(api: &Api, subnet: &str, range_name: &str, pods: Option<Ipv4Net>) -> Result<()> {
     let _one_at_a_time = api.subnet_edit.lock().await;
     let url = format!(
         "{}/compute/v1/{}",
@@ -96,7 +117,7 @@ async fn set(api: &Api, subnet: &str, range_name: &Value, pods: Option<&str>) ->
     match (
         ranges
             .iter()
-            .position(|range| range["rangeName"] == *range_name),
+            .position(|range| range["rangeName"] == range_name),
         pods,
     ) {
         (None, Some(pods)) => ranges.push(json!({"rangeName": range_name, "ipCidrRange": pods})),

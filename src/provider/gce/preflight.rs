@@ -9,25 +9,39 @@ use ipnet::Ipv4Net;
 use reqwest::Method;
 
 use super::api::{Api, endpoint, present, read};
+use super::pod_range::PodRange;
 use super::site::{Site, name_in, text};
-use super::{image, network, pod_range, quota, router, subnet, survey};
+use super::subnet::Subnet;
+use super::{image, network, quota, router, survey};
 use crate::blueprint::{Blueprint, Group, overlap};
 use crate::engine::{Action, Change};
 use crate::error::Result;
 
 const SMALLEST_DISK_GB: u32 = 10;
 
-pub async fn problems(api: &Api, blueprint: &Blueprint, changes: &[Change]) -> Result<Vec<String>> {
-    let is_new = |change: &&Change| matches!(change.action, Action::Create | Action::Replace);
-    // With the image that the cluster has recorded, which may have outlived its family.
-    let new: Vec<(&Group, &str)> = (changes.iter().filter(is_new).map(|change| &change.resource))
-        .filter_map(|resource| {
-            Some((
-                blueprint.group(resource.group.as_ref()?)?,
-                resource.value("image"),
-            ))
+struct NewMachines<'a> {
+    group: &'a Group,
+    /// The one that the cluster has recorded, which may have outlived its family.
+    image: String,
+}
+
+pub async fn problems(
+    api: &Api,
+    blueprint: &Blueprint,
+    changes: &[&Change],
+) -> Result<Vec<String>> {
+    let new_machines = |change: &&Change| {
+        let (Action::Create | Action::Replace, Some(resource)) = (change.action, &change.wanted)
+        else {
+            return None;
+        };
+        let group = blueprint.group(resource.runs.as_ref()?.group())?;
+        Some(NewMachines {
+            group,
+            image: quota::wanted_shape(resource)?.image.clone(),
         })
-        .collect();
+    };
+    let new: Vec<NewMachines> = changes.iter().filter_map(new_machines).collect();
     let secure_boot = blueprint
         .profile
         .provider
@@ -70,20 +84,25 @@ async fn zone_problem(api: &Api) -> Result<Option<String>> {
 /// The vCPUs of each machine type that the changes involve, and the wanted types that the zone lacks.
 async fn machine_types(
     api: &Api,
-    changes: &[Change],
+    changes: &[&Change],
 ) -> Result<(BTreeMap<String, i32>, Vec<String>)> {
     let Site { project, zone, .. } = &api.site;
-    let pending = || {
-        changes
-            .iter()
-            .filter(|change| change.is_pending() && change.action != Action::Delete)
-    };
-    let wanted: BTreeSet<&str> = pending()
-        .map(|change| change.resource.value("machineType"))
-        .collect();
-    let mut names = wanted.clone();
-    names.extend(pending().filter_map(|change| Some(change.live.as_ref()?.value("machineType"))));
-    names.remove("");
+    let mut wanted = BTreeSet::new();
+    let mut names = BTreeSet::new();
+    for change in changes {
+        let Some(shape) = change.to_write().and_then(quota::wanted_shape) else {
+            continue;
+        };
+        wanted.insert(shape.machine_type.as_str());
+        names.extend(
+            change
+                .live
+                .as_ref()
+                .and_then(quota::live_footprint)
+                .map(|old| old.machine_type.as_str()),
+        );
+    }
+    names.extend(&wanted);
     let lookups = names.iter().map(|name| async move {
         let request = || {
             api.clients
@@ -112,11 +131,11 @@ async fn machine_types(
     Ok((cpus, problems))
 }
 
-async fn disk_problems(api: &Api, groups: &[(&Group, &str)]) -> Result<Vec<String>> {
+async fn disk_problems(api: &Api, new: &[NewMachines<'_>]) -> Result<Vec<String>> {
     let zone = &api.site.zone;
-    let disks = groups
+    let disks = new
         .iter()
-        .flat_map(|(group, _)| group.data_disk.iter().chain([&group.boot_disk]));
+        .flat_map(|each| each.group.data_disk.iter().chain([&each.group.boot_disk]));
     let kinds: BTreeSet<&str> = disks.map(|disk| disk.kind.as_str()).collect();
     let lookups = kinds.iter().map(|kind| async move {
         let url = format!(
@@ -139,9 +158,9 @@ async fn disk_problems(api: &Api, groups: &[(&Group, &str)]) -> Result<Vec<Strin
             format!("zone {zone} has no disk type {kind}; see `gcloud compute disk-types list`")
         })
         .collect();
-    let smallest = groups
+    let smallest = new
         .iter()
-        .filter_map(|(group, _)| group.data_disk.as_ref())
+        .filter_map(|each| each.group.data_disk.as_ref())
         .map(|disk| disk.size.0)
         .min();
     if let Some(size) = smallest.filter(|size| *size < SMALLEST_DISK_GB) {
@@ -154,10 +173,10 @@ async fn disk_problems(api: &Api, groups: &[(&Group, &str)]) -> Result<Vec<Strin
 
 async fn image_problems(
     api: &Api,
-    groups: &[(&Group, &str)],
+    new: &[NewMachines<'_>],
     secure_boot: bool,
 ) -> Result<Vec<String>> {
-    let names: BTreeSet<&str> = groups.iter().map(|(_, image)| *image).collect();
+    let names: BTreeSet<&str> = new.iter().map(|each| each.image.as_str()).collect();
     let found = try_join_all(names.iter().map(|name| image::find(api, name))).await?;
     let problem = |(name, found): (&&str, Option<Image>)| {
         let Some(found) = found else {
@@ -180,10 +199,10 @@ async fn image_problems(
             ));
         }
         let needed = found.disk_size_gb.unwrap_or(0);
-        let size = groups
+        let size = new
             .iter()
-            .filter(|(_, image)| image == name)
-            .map(|(group, _)| group.boot_disk.size.0)
+            .filter(|each| each.image == *name)
+            .map(|each| each.group.boot_disk.size.0)
             .min()?;
         (i64::from(size) < needed).then(|| {
             format!("a bootDisk of {size}GB cannot hold the image {name}; use at least {needed}GB")
@@ -196,7 +215,7 @@ async fn image_problems(
 async fn network_problems(
     api: &Api,
     blueprint: &Blueprint,
-    changes: &[Change],
+    changes: &[&Change],
 ) -> Result<Vec<String>> {
     let Site {
         project, region, ..
@@ -266,18 +285,21 @@ async fn network_problems(
     Ok(problems)
 }
 
-fn range_clashes(subnets: &[Subnetwork], changes: &[Change]) -> Vec<String> {
-    let new = changes
+fn range_clashes(subnets: &[Subnetwork], changes: &[&Change]) -> Vec<String> {
+    let mut wanted = Vec::new();
+    for resource in changes
         .iter()
         .filter(|change| change.action == Action::Create)
-        .map(|change| &change.resource);
-    let new =
-        new.filter(|resource| [subnet::KIND, pod_range::KIND].contains(&resource.kind.as_str()));
-    let wanted = new.flat_map(|resource| {
-        [("range", "nodeCidr"), ("pods", "podCidr")].map(|f| (resource.value(f.0), f.1))
-    });
-    let clash = |(range, setting): (&str, &str)| {
-        let range: Ipv4Net = range.parse().ok()?;
+        .filter_map(|change| change.to_write())
+    {
+        if let Some(subnet) = resource.spec::<Subnet>() {
+            wanted.push((subnet.range, "nodeCidr"));
+            wanted.extend(subnet.pods.map(|pods| (pods, "podCidr")));
+        } else if let Some(range) = resource.spec::<PodRange>() {
+            wanted.push((range.pods, "podCidr"));
+        }
+    }
+    let clash = |(range, setting): (Ipv4Net, &str)| {
         subnets.iter().find_map(|subnet| {
             let secondary = subnet
                 .secondary_ip_ranges
@@ -293,5 +315,5 @@ fn range_clashes(subnets: &[Subnetwork], changes: &[Change]) -> Vec<String> {
             ))
         })
     };
-    wanted.filter_map(clash).collect()
+    wanted.into_iter().filter_map(clash).collect()
 }

@@ -5,12 +5,29 @@ use std::collections::BTreeMap;
 use futures::FutureExt;
 use google_cloud_compute_v1::model::Quota;
 
+use super::address::Address;
 use super::api::{Api, read};
+use super::disk::{Disk, Space};
+use super::firewall::Firewall;
+use super::group::Group;
+use super::instance::Instance;
+use super::network::Network;
+use super::router::Router;
+use super::shape::{Footprint, Shape};
 use super::site::Site;
-use super::{address, disk, firewall, group, instance, network, router, subnet, template};
-use crate::engine::{Action, Change};
+use super::subnet::Subnet;
+use super::template::Template;
+use crate::engine::{Change, Kind, Live, Resource};
 use crate::error::Result;
-use crate::provider::COUNT_FIELD;
+
+/// The kinds that are simply counted, with their metrics.
+const COUNTED: [(&str, &str); 5] = [
+    (Network::NAME, "NETWORKS"),
+    (Subnet::NAME, "SUBNETWORKS"),
+    (Firewall::NAME, "FIREWALLS"),
+    (Router::NAME, "ROUTERS"),
+    (Template::NAME, "INSTANCE_TEMPLATES"),
+];
 
 /// By metric, those of the region and of the whole project together.
 pub type Quotas = BTreeMap<String, Quota>;
@@ -57,31 +74,17 @@ pub async fn read_all(api: &Api) -> Result<Quotas> {
 pub fn problems(
     site: &Site,
     quotas: &Quotas,
-    changes: &[Change],
+    changes: &[&Change],
     cpus: &BTreeMap<String, i32>,
 ) -> Vec<String> {
-    let mut needed: BTreeMap<String, f64> = BTreeMap::new();
-    let mut add = |takes: Vec<(String, f64)>, times: f64| {
-        takes
-            .into_iter()
-            .for_each(|(metric, amount)| *needed.entry(metric).or_default() += amount * times);
+    let mut demand = Demand {
+        quotas,
+        cpus,
+        needed: BTreeMap::new(),
     };
-    for change in changes
-        .iter()
-        .filter(|change| change.is_pending() && change.action != Action::Delete)
-    {
-        let resource = &change.resource;
-        let count = resource.value(COUNT_FIELD).parse().unwrap_or(1.0);
-        add(
-            takes(&resource.kind, &|field| resource.value(field), quotas, cpus),
-            count,
-        );
-        if let Some(live) = &change.live {
-            let existing = live.handle["machines"].as_f64().unwrap_or(1.0);
-            add(
-                takes(&live.kind, &|field| live.value(field), quotas, cpus),
-                -existing,
-            );
+    for change in changes {
+        if let Some(resource) = change.to_write() {
+            demand.add_change(resource, change.live.as_ref());
         }
     }
     let shortage = |(metric, needed): (String, f64)| {
@@ -95,41 +98,91 @@ pub fn problems(
             format!("quota {metric}: needed {needed} / used {used} / limit {limit}; raise it for {place}, or plan less")
         })
     };
-    needed.into_iter().filter_map(shortage).collect()
+    demand.needed.into_iter().filter_map(shortage).collect()
 }
 
-/// What one resource takes, or one machine of a group.
-fn takes<'a>(
-    kind: &str,
-    field: &dyn Fn(&str) -> &'a str,
-    quotas: &Quotas,
-    cpus: &BTreeMap<String, i32>,
-) -> Vec<(String, f64)> {
-    let one = |metric: &str| (metric.to_string(), 1.0);
-    match kind {
-        network::KIND => vec![one("NETWORKS")],
-        subnet::KIND => vec![one("SUBNETWORKS")],
-        firewall::KIND => vec![one("FIREWALLS")],
-        router::KIND => vec![one("ROUTERS")],
-        template::KIND => vec![one("INSTANCE_TEMPLATES")],
-        address::KIND if field(address::INTERNAL_FIELD).is_empty() => vec![one("STATIC_ADDRESSES")],
-        address::KIND => vec![one("INTERNAL_ADDRESSES")],
-        disk::KIND => vec![disk_space(field("type"), field("size"))],
-        instance::KIND | group::KIND => {
-            let vcpus = f64::from(cpus.get(field("machineType")).copied().unwrap_or(0));
-            let mut all = vec![
-                one("INSTANCES"),
-                (
-                    cpu_metric(field("machineType"), field("spot") == "true", quotas),
-                    vcpus,
-                ),
-                ("CPUS_ALL_REGIONS".into(), vcpus),
-                disk_space(field("bootDiskType"), field("bootDisk")),
-            ];
-            all.extend((field("public") == "true").then(|| one("IN_USE_ADDRESSES")));
-            all
+/// None for a resource that runs no machine.
+pub fn wanted_shape(resource: &Resource) -> Option<&Shape> {
+    match resource.spec::<Instance>() {
+        Some(instance) => Some(&instance.shape),
+        None => resource.spec::<Group>().map(|group| &group.shape),
+    }
+}
+
+pub fn live_footprint(live: &Live) -> Option<&Footprint> {
+    live.found::<Instance>()
+        .or_else(|| live.found::<Group>()?.footprint.as_ref())
+}
+
+struct Demand<'a> {
+    quotas: &'a Quotas,
+    cpus: &'a BTreeMap<String, i32>,
+    needed: BTreeMap<String, f64>,
+}
+
+impl Demand<'_> {
+    fn add(&mut self, metric: &str, amount: f64) {
+        *self.needed.entry(metric.into()).or_default() += amount;
+    }
+
+    /// What exists is counted as used already, so only the rest is needed.
+    fn add_change(&mut self, resource: &Resource, live: Option<&Live>) {
+        if let (Some(shape), Some(runs)) = (wanted_shape(resource), &resource.runs) {
+            self.add_machines(&shape.footprint(), runs.count().into());
+        } else if let Some(disk) = resource.spec::<Disk>() {
+            self.add_disks(&disk.space, 1.0);
         }
-        _ => Vec::new(),
+        let Some(live) = live else {
+            return self.add_new(resource);
+        };
+        if let Some(footprint) = live_footprint(live) {
+            self.add_machines(
+                footprint,
+                -(live.found::<Group>().map_or(1, |group| group.machines) as f64),
+            );
+        } else if let Some(Some(space)) = live.found::<Disk>() {
+            self.add_disks(space, -1.0);
+        }
+    }
+
+    fn add_new(&mut self, resource: &Resource) {
+        let metric = match resource.spec() {
+            Some(Address::Public) => Some("STATIC_ADDRESSES"),
+            Some(Address::Internal { .. }) => Some("INTERNAL_ADDRESSES"),
+            None => COUNTED
+                .iter()
+                .find(|(kind, _)| *kind == resource.id.kind)
+                .map(|(_, metric)| *metric),
+        };
+        if let Some(metric) = metric {
+            self.add(metric, 1.0);
+        }
+    }
+
+    fn add_machines(&mut self, each: &Footprint, count: f64) {
+        let vcpus = count * f64::from(self.cpus.get(&each.machine_type).copied().unwrap_or(0));
+        self.add("INSTANCES", count);
+        self.add(
+            &cpu_metric(&each.machine_type, each.spot, self.quotas),
+            vcpus,
+        );
+        self.add("CPUS_ALL_REGIONS", vcpus);
+        if let Some(space) = &each.boot_disk {
+            self.add_disks(space, count);
+        }
+        if each.public {
+            self.add("IN_USE_ADDRESSES", count);
+        }
+    }
+
+    fn add_disks(&mut self, each: &Space, count: f64) {
+        let metric = match each.kind.as_str() {
+            "pd-standard" => "DISKS_TOTAL_GB",
+            "pd-balanced" | "pd-ssd" => "SSD_TOTAL_GB",
+            "hyperdisk-balanced" => "HDB_TOTAL_GB",
+            other => other,
+        };
+        self.add(metric, count * f64::from(each.gigabytes));
     }
 }
 
@@ -146,17 +199,4 @@ fn cpu_metric(machine_type: &str, spot: bool, quotas: &Quotas) -> String {
         "n1" | "e2" | "f1" | "g1" | "custom" => "CPUS".into(),
         family => format!("{}_CPUS", family.to_uppercase()),
     }
-}
-
-fn disk_space(disk_type: &str, size: &str) -> (String, f64) {
-    let metric = match disk_type {
-        "pd-standard" => "DISKS_TOTAL_GB",
-        "pd-balanced" | "pd-ssd" => "SSD_TOTAL_GB",
-        "hyperdisk-balanced" => "HDB_TOTAL_GB",
-        other => other,
-    };
-    (
-        metric.into(),
-        size.trim_end_matches("GB").parse().unwrap_or(0.0),
-    )
 }

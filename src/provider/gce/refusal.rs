@@ -1,4 +1,4 @@
-//! Google's errors in all their spellings, and which of them pass.
+//! Google's errors in all their spellings, and which of them are retryable.
 
 use google_cloud_auth::errors::CredentialsError;
 use google_cloud_compute_v1::model::Operation;
@@ -6,17 +6,19 @@ use serde_json::Value;
 
 use super::site::text;
 use super::{login, policy};
-use crate::error::{Error, with_causes};
+use crate::error::{Class, Classified, with_causes};
 
 /// In place of a status, for calls that got no answer.
 const UNANSWERED: u16 = 0;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Refusal {
     pub status: u16,
     /// In lower case without underscores: replies say `resourceNotReady` and operations `RESOURCE_NOT_READY`.
     reason: String,
     message: String,
+    source: Option<Box<google_cloud_compute_v1::Error>>,
 }
 
 impl Refusal {
@@ -30,6 +32,7 @@ impl Refusal {
             status,
             reason: reason.replace('_', "").to_lowercase(),
             message: shown,
+            source: None,
         }
     }
 
@@ -48,6 +51,7 @@ impl Refusal {
             status: UNANSWERED,
             reason: reason.into(),
             message,
+            source: None,
         }
     }
 
@@ -65,9 +69,17 @@ impl Refusal {
     }
 
     pub fn of_client(error: google_cloud_compute_v1::Error) -> Self {
+        let refusal = Self::read_client_error(&error);
+        Self {
+            source: Some(Box::new(error)),
+            ..refusal
+        }
+    }
+
+    fn read_client_error(error: &google_cloud_compute_v1::Error) -> Self {
         use google_cloud_gax::error::rpc::StatusDetails;
         if let Some(login) =
-            std::error::Error::source(&error).and_then(|source| source.downcast_ref())
+            std::error::Error::source(error).and_then(|source| source.downcast_ref())
         {
             return Self::of_login(login);
         }
@@ -81,9 +93,9 @@ impl Refusal {
             }
             (Some(code), None) => Self::of_reply(code, &[]),
             _ if error.is_binding() || error.is_serialization() || error.is_deserialization() => {
-                Self::new(400, "", &with_causes(&error))
+                Self::new(400, "", &with_causes(error))
             }
-            _ => Self::unanswered(&error),
+            _ => Self::unanswered(error),
         }
     }
 
@@ -141,7 +153,7 @@ impl Refusal {
     }
 
     /// Whether the step may succeed when it starts afresh.
-    fn passes(&self) -> bool {
+    fn is_retryable(&self) -> bool {
         if policy::is_named_in(&self.message) {
             return false;
         }
@@ -159,6 +171,16 @@ impl Refusal {
                     | "resourceoperationrateexceeded"
                     | "internalerror"
             )
+    }
+}
+
+impl Classified for Refusal {
+    fn class(&self) -> Class {
+        if self.is_retryable() {
+            Class::Retryable
+        } else {
+            Class::Failed
+        }
     }
 
     fn remedy(&self) -> Option<String> {
@@ -186,23 +208,10 @@ impl Refusal {
     }
 }
 
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        let error = if refusal.passes() {
-            Error::passing(&refusal.message)
-        } else {
-            Error::failed(&refusal.message)
-        };
-        Error {
-            hint: refusal.remedy(),
-            ..error
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::error::Error;
 
     #[test]
     fn a_403_is_resent_only_when_it_is_a_rate_limit() {
@@ -218,13 +227,13 @@ mod tests {
             "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS",
             "none left",
         ));
-        assert!(!error.is_passing() && error.hint.is_some());
+        assert!(!error.is_retryable() && error.remedy().is_some());
     }
 
     #[test]
     fn a_policy_is_final_and_a_stale_fingerprint_is_not() {
         let error = |message| Error::from(Refusal::new(412, "conditionNotMet", message));
-        assert!(error("Supplied fingerprint does not match").is_passing());
+        assert!(error("Supplied fingerprint does not match").is_retryable());
         for (message, remedy) in [
             (
                 "denied by org policy: [constraints/compute.managed.vmExternalIpAccess]",
@@ -240,7 +249,7 @@ mod tests {
             ),
         ] {
             assert!(
-                !error(message).is_passing() && error(message).hint.unwrap().contains(remedy),
+                !error(message).is_retryable() && error(message).remedy().unwrap().contains(remedy),
                 "{message}"
             );
         }
@@ -249,7 +258,7 @@ mod tests {
     #[test]
     fn a_reply_that_is_not_json_still_has_a_message() {
         assert_eq!(
-            Error::from(Refusal::of_reply(400, b"<html>")).message,
+            Error::from(Refusal::of_reply(400, b"<html>")).to_string(),
             "HTTP status 400"
         );
     }

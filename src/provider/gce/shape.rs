@@ -11,20 +11,23 @@ use google_cloud_compute_v1::model::{
     NetworkInterface, Scheduling, ServiceAccount, ShieldedInstanceConfig, Tags, access_config,
     metadata,
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::site::{Design, Site, id, is_mark, text};
-use super::{access, account, disk, network, pod_range, subnet};
+use super::access::Access;
+use super::disk::Space;
+use super::pod_range::PodRange;
+use super::site::{Design, Site, is_mark, text};
+use super::subnet::Subnet;
+use super::{account, network, pod_range, subnet};
 use crate::blueprint::{Group, POD_BLOCK_PREFIX};
-use crate::engine::OnChange::Replace;
-use crate::engine::Resource;
-use crate::error::{Error, Result};
+use crate::engine::{Fields, Kind, ResourceId};
+use crate::error::Result;
 
 pub const BOOT_SCRIPT_KEY: &str = "startup-script";
 /// Caps what the machine's token can do, whatever its account may be granted later.
 const STORAGE_SCOPE: &str = "https://www.googleapis.com/auth/devstorage.read_write";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize)]
 pub struct Shape {
     pub description: String,
     pub labels: BTreeMap<String, String>,
@@ -34,7 +37,7 @@ pub struct Shape {
     pub tag: String,
     pub subnet: String,
     boot_disk: u32,
-    image: String,
+    pub image: String,
     spot: bool,
     account: String,
     /// Of a master or the proxy.
@@ -43,35 +46,40 @@ pub struct Shape {
     pod_range: Option<String>,
     pub public: bool,
     /// Left out when off, as a template's name is a digest of all this.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     secure_boot: bool,
+}
+
+/// What one machine takes of the quotas.
+#[derive(Clone)]
+pub struct Footprint {
+    pub machine_type: String,
+    pub spot: bool,
+    pub public: bool,
+    pub boot_disk: Option<Space>,
 }
 
 impl Shape {
     pub fn of(design: &Design, group: &Group) -> Result<Self> {
-        let input = |inputs: &BTreeMap<String, String>, key: &str| {
-            inputs
-                .get(key)
-                .cloned()
-                .ok_or_else(|| Error::failed(format!("{} lacks its image or script", group.name)))
-        };
         Ok(Self {
-            description: design.description_of(&group.name),
+            description: design
+                .site
+                .description_of(design.inputs.cluster_id, &group.name),
             labels: design.labels(),
             machine_type: group.machine_type.clone(),
             boot_disk_type: group.boot_disk.kind.clone(),
-            boot_script: input(design.inputs.boot_scripts, &group.name)?,
+            boot_script: design.inputs.boot_script(group)?,
             tag: design.site.tag(group.role),
             subnet: subnet::name_for(design, group),
             boot_disk: group.boot_disk.size.0,
-            image: input(design.inputs.images, &group.image)?,
+            image: design.inputs.image(group)?,
             spot: group.spot,
             account: account::email(&design.site, &account::name(&design.site, group.role)),
             address: group.address,
-            pod_range: group
-                .address
-                .is_none()
-                .then(|| pod_range::range_name(design, &group.partition)),
+            pod_range: design
+                .blueprint
+                .rp_of_pool(group)
+                .map(|rp| pod_range::range_name(design, rp.id)),
             public: if group.address.is_some() {
                 design.settings.has_public_masters()
             } else {
@@ -82,31 +90,44 @@ impl Shape {
     }
 
     /// What must exist before a machine or a template can refer to it.
-    pub fn needs(&self, design: &Design, group: &Group) -> Vec<String> {
+    pub fn needs(&self, design: &Design, group: &Group) -> Vec<ResourceId> {
         let place = match design.settings.subnet {
-            None => Some(id(subnet::KIND, &self.subnet)),
-            Some(_) => self
-                .pod_range
-                .as_ref()
-                .map(|_| id(pod_range::KIND, &pod_range::name(design, &group.partition))),
+            None => Some(Subnet::id(&self.subnet)),
+            Some(_) => design
+                .blueprint
+                .rp_of_pool(group)
+                .map(|rp| PodRange::id(pod_range::name(design, rp.id))),
         };
         place
             .into_iter()
-            .chain([id(access::KIND, &design.site.cluster)])
+            .chain([Access::id(&design.site.cluster)])
             .collect()
     }
 
-    /// Adds the fields that only a new machine can change.
-    pub fn describe(&self, resource: Resource) -> Resource {
-        resource
-            .field("machineType", &self.machine_type, Replace)
-            .field("image", &self.image, Replace)
-            .field("bootDisk", disk::shown_size(self.boot_disk), Replace)
-            .field("bootDiskType", &self.boot_disk_type, Replace)
-            .field("spot", self.spot, Replace)
-            .field("public", self.public, Replace)
-            .field("secureBoot", self.secure_boot, Replace)
-            .field("subnet", &self.subnet, network::CANNOT_MOVE)
+    /// Those that only a new machine can change.
+    pub fn fields(&self) -> Fields {
+        Fields::default()
+            .replaces("machineType", &self.machine_type)
+            .replaces("image", &self.image)
+            .replaces("bootDisk", shown_size(self.boot_disk))
+            .replaces("bootDiskType", &self.boot_disk_type)
+            .replaces("spot", self.spot)
+            .replaces("public", self.public)
+            .replaces("secureBoot", self.secure_boot)
+            .fixed("subnet", &self.subnet, network::CANNOT_MOVE)
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        let boot_disk = Space {
+            kind: self.boot_disk_type.clone(),
+            gigabytes: self.boot_disk,
+        };
+        Footprint {
+            machine_type: self.machine_type.clone(),
+            spot: self.spot,
+            public: self.public,
+            boot_disk: Some(boot_disk),
+        }
     }
 
     /// An instance takes its disk type as a link, a template as a name.
@@ -181,6 +202,10 @@ impl Shape {
                 .set_automatic_restart(false)
         })
     }
+}
+
+pub fn shown_size(gigabytes: impl std::fmt::Display) -> String {
+    format!("{gigabytes}GB")
 }
 
 pub fn is_spot(scheduling: &Option<Scheduling>) -> bool {

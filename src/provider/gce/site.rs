@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::blueprint::{Blueprint, Role};
-use crate::engine::{Live, Resource};
-use crate::error::{Context, Result};
+use crate::engine::{Kind, Live};
+use crate::id::GroupId;
 use crate::profile::Gce;
 use crate::provider::{ID_MARK, Inputs, NAME_MARK};
 
@@ -32,7 +31,7 @@ pub struct Design<'a> {
 pub struct Mark {
     pub id: String,
     /// The blueprint group of a machine or a managed group.
-    pub group: Option<String>,
+    pub group: Option<GroupId>,
 }
 
 impl Site {
@@ -72,42 +71,39 @@ impl Site {
     /// None unless the mark names exactly this cluster.
     pub fn mark(&self, description: &str) -> Option<Mark> {
         let mark: Value = serde_json::from_str(description).ok()?;
-        let id = mark[ID_MARK]
-            .as_str()
-            .filter(|_| mark[NAME_MARK] == self.cluster)?;
+        if mark[NAME_MARK] != self.cluster {
+            return None;
+        }
+        let id = mark[ID_MARK].as_str()?;
         Some(Mark {
             id: id.into(),
-            group: mark["group"].as_str().map(Into::into),
+            group: mark["group"].as_str().map(GroupId::new),
         })
     }
 
-    pub fn live(&self, kind: &str, name: &Option<String>, description: &Option<String>) -> Live {
-        Live::new(
-            kind,
+    pub fn description(&self, cluster_id: &str) -> String {
+        json!({NAME_MARK: self.cluster, ID_MARK: cluster_id}).to_string()
+    }
+
+    pub fn description_of(&self, cluster_id: &str, group: &GroupId) -> String {
+        json!({NAME_MARK: self.cluster, ID_MARK: cluster_id, "group": group}).to_string()
+    }
+
+    pub fn live<K: Kind>(
+        &self,
+        name: &Option<String>,
+        description: &Option<String>,
+        found: K::Found,
+    ) -> Live {
+        Live::new::<K>(
             text(name),
             self.mark(text(description)).map(|mark| mark.id),
+            found,
         )
     }
 }
 
 impl Design<'_> {
-    pub fn description(&self) -> String {
-        json!({NAME_MARK: self.site.cluster, ID_MARK: self.inputs.cluster_id}).to_string()
-    }
-
-    pub fn description_of(&self, group: &str) -> String {
-        json!({NAME_MARK: self.site.cluster, ID_MARK: self.inputs.cluster_id, "group": group})
-            .to_string()
-    }
-
-    /// A resource whose fields say all that is needed to create it, but for its mark.
-    pub fn marked(&self, kind: &str, name: &str) -> Resource {
-        Resource {
-            spec: json!({"description": self.description()}),
-            ..Resource::new(kind, name)
-        }
-    }
-
     /// The marks are labels too, so that bills can be split by cluster.
     pub fn labels(&self) -> BTreeMap<String, String> {
         let marks = [
@@ -118,18 +114,6 @@ impl Design<'_> {
         labels.extend(marks.map(|(key, value)| (key.into(), value.into())));
         labels
     }
-}
-
-pub fn id(kind: &str, name: &str) -> String {
-    format!("{kind}/{name}")
-}
-
-pub fn description(resource: &Resource) -> &str {
-    resource.spec["description"].as_str().unwrap_or_default()
-}
-
-pub fn spec<T: DeserializeOwned>(resource: &Resource) -> Result<T> {
-    T::deserialize(&resource.spec).context(format!("cannot read what {} is to be", resource.id))
 }
 
 /// Google's client makes every field optional.

@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use futures::FutureExt;
+use futures::future::try_join_all;
 use google_cloud_compute_v1::model::{Instance, Router, Subnetwork};
 
 use super::api::{Api, list};
-use super::site::{Site, text};
+use super::site::{Site, name_in, text};
 use super::{
     access, account, address, disk, firewall, group, instance, machines, network, pod_range,
     router, subnet, template,
@@ -92,9 +93,9 @@ pub async fn observe(api: &Api) -> Result<Vec<Live>> {
         firewalls,
         routers,
         addresses,
-        disks,
+        mut disks,
         instances,
-        templates,
+        mut templates,
         groups,
         accounts,
         access,
@@ -114,6 +115,28 @@ pub async fn observe(api: &Api) -> Result<Vec<Live>> {
     found.extend(templates.iter().map(|each| template::found(site, each)));
 
     let managers: HashSet<&str> = groups.iter().map(|group| text(&group.name)).collect();
+
+    // A listing may lag, and a machine whose boot disk or template is unknown would be replaced.
+    let is_ours = |description: &Option<String>| site.mark(text(description)).is_some();
+    let singles = instances
+        .iter()
+        .filter(|each| is_ours(&each.description) && machines::manager(each).is_none());
+    let boot_disks = unlisted(
+        singles.filter_map(instance::boot_disk_name),
+        disks.iter().map(|disk| &disk.name),
+    );
+    let in_use = groups
+        .iter()
+        .filter(|each| is_ours(&each.description))
+        .map(|each| name_in(&each.instance_template));
+    let in_use = unlisted(in_use, templates.iter().map(|template| &template.name));
+    let (more_disks, more_templates) = futures::try_join!(
+        try_join_all(boot_disks.iter().map(|name| disk::get(api, name))).boxed(),
+        try_join_all(in_use.iter().map(|name| template::get(api, name))).boxed(),
+    )?;
+    disks.extend(more_disks.into_iter().flatten());
+    templates.extend(more_templates.into_iter().flatten());
+
     let disks = disks.iter().map(|disk| (text(&disk.name), disk)).collect();
     let mut members: HashMap<&str, Vec<&Instance>> = HashMap::new();
     for each in &instances {
@@ -124,6 +147,17 @@ pub async fn observe(api: &Api) -> Result<Vec<Live>> {
     }
     found.extend(group::found(site, &groups, &templates, &members));
     // Every name that we choose starts with the cluster's, so no other can be in the way.
-    found.retain(|live| live.owner.is_some() || live.name.starts_with(cluster));
+    found.retain(|live| live.owner.is_some() || live.name().starts_with(cluster));
     Ok(found.into_iter().chain(accounts).chain(access).collect())
+}
+
+fn unlisted<'a>(
+    needed: impl Iterator<Item = &'a str>,
+    listed: impl Iterator<Item = &'a Option<String>>,
+) -> HashSet<String> {
+    let listed: HashSet<&str> = listed.map(text).collect();
+    needed
+        .filter(|name| !name.is_empty() && !listed.contains(name))
+        .map(String::from)
+        .collect()
 }

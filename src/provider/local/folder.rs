@@ -1,64 +1,36 @@
 //! The folder of one local resource, and the mark that says whose it is.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
-use super::KIND_FIELD;
-use crate::engine::{Live, Resource};
+use crate::engine::Resource;
 use crate::error::{Context, Error, Result};
 use crate::home;
-use crate::profile::MachineKind;
 
 const MARK: &str = "resource.json";
 
 pub struct Folder(PathBuf);
 
 /// The resource as it was last applied, which is all that `start` needs.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Mark {
+pub struct Mark<K> {
     pub name: String,
-    pub fields: BTreeMap<String, String>,
-    pub depends_on: Vec<String>,
-    pub spec: Value,
-    pub group: Option<String>,
-    pub holds_data: bool,
+    pub owner: String,
+    /// None if it cannot be read. The resource can still be deleted.
+    pub spec: Option<K>,
 }
 
-impl Mark {
-    pub fn owner(&self) -> &str {
-        self.text("owner")
-    }
-
-    /// Of a machine, its disk or its image.
-    pub fn kind(&self) -> MachineKind {
-        if self.text(KIND_FIELD) == MachineKind::Vm.name() {
-            MachineKind::Vm
-        } else {
-            MachineKind::Container
-        }
-    }
-
-    pub fn text(&self, key: &str) -> &str {
-        self.spec[key]
-            .as_str()
-            .or_else(|| self.fields.get(key).map(String::as_str))
-            .unwrap_or_default()
-    }
-
-    pub fn to_live(&self, kind: &str) -> Live {
-        let live = Live::new(kind, &self.name, Some(self.owner().into()));
-        Live {
-            fields: self.fields.clone(),
-            depends_on: self.depends_on.clone(),
-            group: self.group.clone(),
-            holds_data: self.holds_data,
-            ..live
-        }
-    }
+#[derive(Deserialize)]
+struct MarkFile {
+    name: String,
+    spec: Map<String, Value>,
+    /// The first release kept part of the spec in these two.
+    #[serde(default)]
+    fields: Map<String, Value>,
+    #[serde(default)]
+    group: Value,
 }
 
 impl Folder {
@@ -80,37 +52,46 @@ impl Folder {
             .map(|text| text.trim().into())
     }
 
-    pub fn mark(&self) -> Option<Mark> {
-        serde_json::from_str(&self.read(MARK)?).ok()
-    }
-
-    pub fn require_mark(&self) -> Result<Mark> {
-        self.mark().ok_or_else(|| {
-            Error::failed(format!("{} is missing or damaged", self.0.display()))
-                .hint("`scaleout up` makes it again")
+    pub fn mark<K: DeserializeOwned>(&self) -> Option<Mark<K>> {
+        let MarkFile {
+            name,
+            spec,
+            mut fields,
+            group,
+        } = serde_json::from_str(&self.read(MARK)?).ok()?;
+        let owner = spec.get("owner")?.as_str()?.into();
+        fields.insert("group".into(), group);
+        fields.extend(spec);
+        Some(Mark {
+            name,
+            owner,
+            spec: serde_json::from_value(fields.into()).ok(),
         })
     }
 
-    pub fn write_mark(&self, resource: &Resource) -> Result<()> {
-        let Live {
-            name,
-            fields,
-            depends_on,
-            group,
-            holds_data,
-            ..
-        } = resource.as_live("");
-        let mark = Mark {
-            name,
-            fields,
-            depends_on,
-            spec: resource.spec.clone(),
-            group,
-            holds_data,
-        };
+    pub fn spec<K: DeserializeOwned>(&self) -> Result<K> {
+        self.mark()
+            .and_then(|mark| mark.spec)
+            .ok_or_else(|| self.damaged())
+    }
+
+    pub fn owner(&self) -> Result<String> {
+        self.mark::<Value>()
+            .map(|mark| mark.owner)
+            .ok_or_else(|| self.damaged())
+    }
+
+    fn damaged(&self) -> Error {
+        Error::failed(format!("{} is missing or damaged", self.0.display()))
+            .hint("`scaleout up` makes it again")
+    }
+
+    pub fn write_mark(&self, resource: &Resource, spec: &impl Serialize) -> Result<()> {
+        let mut spec = serde_json::to_value(spec).context("cannot encode a mark")?;
+        spec["owner"] = resource.owner.as_str().into();
         home::write_private(
             &self.join(MARK),
-            serde_json::to_vec_pretty(&mark).context("cannot encode a mark")?,
+            format!("{:#}", json!({"name": resource.name(), "spec": spec})),
         )
     }
 
@@ -133,10 +114,12 @@ impl Folder {
                 .parent()
                 .and_then(Path::parent)
                 .map(|cluster| cluster.join("trash"))
-                .filter(|_| self.0.exists())
             else {
                 return Ok(());
             };
+            if !self.0.exists() {
+                return Ok(());
+            }
             home::create_private_dir(&trash)?;
             let doomed = trash.join(crate::digest::random_hex(12));
             std::fs::rename(&self.0, &doomed)

@@ -1,7 +1,6 @@
 //! What this computer can run: which kind of machine a release needs here, and how fast a VM would be.
 
 use std::path::Path;
-use std::time::Duration;
 
 use crate::blueprint::Role;
 use crate::error::{Error, Result};
@@ -62,7 +61,8 @@ pub fn cgroup_version() -> u8 {
 /// A container shares this host's cgroups.
 pub fn can_run_kubelet(profile: &Profile) -> bool {
     profile
-        .required_cgroup()
+        .flavor()
+        .cgroup
         .is_none_or(|version| version == cgroup_version())
 }
 
@@ -100,13 +100,4 @@ pub fn has_vms(profile: &Profile) -> bool {
     [Role::Node, Role::TpMaster]
         .into_iter()
         .any(|role| kind_of(profile, role) == MachineKind::Vm)
-}
-
-/// How long a boot may take unless `--timeout` says otherwise.
-pub fn boot_timeout(profile: &Profile) -> Duration {
-    Duration::from_secs(match has_vms(profile).then(Accelerator::choose) {
-        None => 300,
-        Some(Ok(Accelerator::Kvm)) => 600,
-        Some(_) => 2400,
-    })
 }

@@ -3,9 +3,13 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
+use super::Local;
 use crate::digest::fingerprint;
+use crate::engine::{Fields, Kind, Live, Resource};
 use crate::error::{Context, Result};
 use crate::profile::MachineKind;
 use crate::{home, programs};
@@ -65,6 +69,34 @@ const VM_FILES: [File; 3] = [
     ),
     file!("pack-disk.sh", 0o644, "pack-disk.sh"),
 ];
+
+/// A cluster's link to the image that its machines were made from.
+#[derive(Serialize, Deserialize)]
+pub struct Image {
+    #[serde(default)]
+    pub kind: MachineKind,
+}
+
+#[async_trait]
+impl Kind for Image {
+    const NAME: &'static str = "image";
+    type Client = Local;
+    type Found = ();
+
+    fn fields(&self) -> Fields {
+        Fields::default()
+    }
+
+    async fn create(&self, local: &Local, resource: &Resource) -> Result<()> {
+        let folder = local.folder::<Self>(resource.name());
+        folder.write_mark(resource, self)?;
+        folder.link("root", &ensure(self.kind).await?)
+    }
+
+    async fn delete(local: &Local, live: &Live, (): &()) -> Result<()> {
+        local.folder::<Self>(live.name()).remove().await
+    }
+}
 
 /// The name of the image's resource.
 pub fn name(kind: MachineKind) -> &'static str {

@@ -4,11 +4,13 @@
 //! belongs to one process and ends with it, so the host is left as it was found.
 
 mod container;
+mod disk;
 mod folder;
-pub mod host;
-pub mod image;
+mod host;
+mod image;
 mod machine;
 mod network;
+mod platform;
 mod preflight;
 mod process;
 mod vm;
@@ -22,23 +24,22 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
+use serde::de::DeserializeOwned;
 
-use super::{Inputs, Machine, Provider, RUNNING_FIELD};
+use self::disk::Disk;
+use self::folder::{Folder, Mark};
+use self::image::Image;
+use self::machine::LocalMachine;
+use self::network::Network;
+use super::{Machine, Provider};
 use crate::blueprint::Blueprint;
-use crate::engine::{Change, Driver, Live, Resource};
-use crate::error::{Context, Error, Result, bulleted};
+use crate::engine::{Change, Client, Kind, Live, Runs};
+use crate::error::{Context, Error, Result};
 use crate::home;
-use crate::profile::{MachineKind, Profile};
+use crate::id::{GroupId, MachineId};
+use crate::profile::MachineKind;
 use crate::state::Store;
-use folder::Folder;
 
-pub const BOOT_FRAGMENT: &str = include_str!("../../../templates/boot/local.sh");
-const NETWORK: &str = "network";
-const DISK: &str = "disk";
-const MACHINE: &str = "machine";
-const IMAGE: &str = "image";
-/// `container` or `vm`.
-const KIND_FIELD: &str = "kind";
 /// For what takes a moment on an idle host, such as a process' start or end.
 const DEFAULT_LIMIT: Duration = Duration::from_secs(300);
 
@@ -49,54 +50,12 @@ pub struct Local {
     limit: Duration,
 }
 
-pub fn network_id(cluster_name: &str) -> String {
-    format!("{NETWORK}/{cluster_name}")
-}
-
-pub fn resources(blueprint: &Blueprint, inputs: &Inputs) -> Vec<Resource> {
-    let image = |kind: MachineKind| Resource {
-        spec: serde_json::json!({KIND_FIELD: kind}),
-        ..Resource::new(IMAGE, image::name(kind))
-    };
-    let mut resources: Vec<Resource> = kinds_in(blueprint).into_iter().map(image).collect();
-    resources.push(network::resource(blueprint));
-    resources.extend(
-        blueprint
-            .groups
-            .iter()
-            .flat_map(|group| machine::resources(blueprint, group, inputs)),
-    );
-    for resource in &mut resources {
-        resource.spec["owner"] = inputs.cluster_id.into();
-    }
-    resources
-}
-
 pub fn kinds_in(blueprint: &Blueprint) -> BTreeSet<MachineKind> {
     blueprint
         .groups
         .iter()
         .map(|group| host::kind_of(&blueprint.profile, group.role))
         .collect()
-}
-
-/// For work that comes before any plan, such as building the image. Returns the blueprint as this host would run it.
-pub fn require_host(blueprint: &Blueprint) -> Result<Blueprint> {
-    let mut blueprint = blueprint.clone();
-    host::fill_in_kinds(&mut blueprint.profile, None);
-    let problems = preflight::problems(&blueprint, &[]);
-    if !problems.is_empty() {
-        return Err(Error::failed(bulleted(
-            "this host cannot run the cluster",
-            problems,
-        )));
-    }
-    if host::has_vms(&blueprint.profile) && host::Accelerator::choose()? == host::Accelerator::Tcg {
-        tracing::warn!(
-            "VMs run under software emulation here, about 20 times slower than with KVM"
-        );
-    }
-    Ok(blueprint)
 }
 
 fn clusters() -> PathBuf {
@@ -112,61 +71,38 @@ impl Local {
         }
     }
 
-    fn folder(&self, kind: &str, name: &str) -> Folder {
-        Folder::new(self.root.join(kind).join(name))
+    fn folder<K: Kind>(&self, name: &str) -> Folder {
+        Folder::new(self.root.join(K::NAME).join(name))
     }
 
     fn network(&self) -> Folder {
-        self.folder(NETWORK, &self.name)
+        self.folder::<Network>(&self.name)
     }
 
-    fn marked(&self, kind: &str) -> Vec<(Folder, folder::Mark)> {
-        let entries = std::fs::read_dir(self.root.join(kind))
+    fn marks<K: Kind + DeserializeOwned>(&self) -> Vec<Mark<K>> {
+        let entries = std::fs::read_dir(self.root.join(K::NAME))
             .into_iter()
             .flatten()
             .flatten();
         entries
-            .map(|entry| Folder::new(entry.path()))
-            .filter_map(|folder| folder.mark().map(|mark| (folder, mark)))
+            .filter_map(|entry| Folder::new(entry.path()).mark())
             .collect()
     }
 
     fn store_path(&self) -> PathBuf {
         self.root.join("store")
     }
+}
 
-    async fn bring_up(&self, resource: &Resource) -> Result<()> {
-        let folder = self.folder(&resource.kind, &resource.name);
-        folder.write_mark(resource)?;
-        match resource.kind.as_str() {
-            IMAGE => folder.link("root", &image::ensure(folder.require_mark()?.kind()).await?),
-            NETWORK => network::start(&folder, self.limit).await,
-            MACHINE => machine::start(self, &folder).await,
-            _ => machine::make_disk(self, &folder),
-        }
+fn live<K: Kind<Found = ()>>(mark: &Mark<K>) -> Live {
+    let live = Live::new::<K>(&mark.name, Some(mark.owner.clone()), ());
+    match &mark.spec {
+        Some(spec) => live.with_fields(&spec.fields()),
+        None => live,
     }
 }
 
-#[async_trait]
-impl Driver for Local {
-    async fn create(&self, resource: &Resource) -> Result<()> {
-        self.bring_up(resource).await
-    }
-
-    async fn update(&self, resource: &Resource, _: &Live) -> Result<()> {
-        self.bring_up(resource).await
-    }
-
-    async fn delete(&self, live: &Live) -> Result<()> {
-        let folder = self.folder(&live.kind, &live.name);
-        match live.kind.as_str() {
-            NETWORK => network::stop(&folder, self.limit).await?,
-            MACHINE => machine::kill(self, &folder).await?,
-            _ => {}
-        }
-        folder.remove().await
-    }
-}
+impl Client for Local {}
 
 #[async_trait]
 impl Provider for Local {
@@ -174,7 +110,7 @@ impl Provider for Local {
         clusters().display().to_string()
     }
 
-    async fn preflight(&self, blueprint: &Blueprint, changes: &[Change]) -> Result<Vec<String>> {
+    async fn preflight(&self, blueprint: &Blueprint, changes: &[&Change]) -> Result<Vec<String>> {
         Ok(preflight::problems(blueprint, changes))
     }
 
@@ -239,32 +175,50 @@ impl Provider for Local {
     }
 
     async fn observe(&self) -> Result<Vec<Live>> {
-        let mut found = Vec::new();
-        for kind in [IMAGE, NETWORK, DISK, MACHINE] {
-            for (folder, mark) in self.marked(kind) {
-                let live = mark.to_live(kind).field(KIND_FIELD, mark.kind().name());
-                found.extend(match kind {
-                    IMAGE => folder.join("root").is_dir().then_some(live),
-                    NETWORK => Some(live.field(RUNNING_FIELD, network::is_running(&folder))),
-                    MACHINE => Some(live.field(RUNNING_FIELD, machine::is_running(self, &folder))),
-                    _ => Some(live),
-                });
-            }
+        let is_linked =
+            |mark: &&Mark<Image>| self.folder::<Image>(&mark.name).join("root").is_dir();
+        let mut found: Vec<Live> = self
+            .marks::<Image>()
+            .iter()
+            .filter(is_linked)
+            .map(live)
+            .collect();
+        found.extend(self.marks::<Disk>().iter().map(live));
+        for mark in self.marks::<Network>() {
+            found.push(live(&mark).field(
+                "running",
+                network::is_running(&self.folder::<Network>(&mark.name)),
+            ));
+        }
+        for mark in self.marks::<LocalMachine>() {
+            let mut machine = live(&mark)
+                .field(
+                    "running",
+                    machine::is_running(self, &self.folder::<LocalMachine>(&mark.name)),
+                )
+                .needing(Image::every())
+                .needing(Network::every())
+                .needing(Disk::id(&mark.name));
+            machine.runs = mark.spec.map(|spec| Runs::Machine {
+                group: spec.group,
+                machine: MachineId::new(mark.name),
+            });
+            found.push(machine);
         }
         Ok(found)
     }
 
-    fn public_address(&self, group: &str) -> Option<Ipv4Addr> {
+    fn public_address(&self, group: &GroupId) -> Option<Ipv4Addr> {
         network::public_address(&self.network(), group)
     }
 
     async fn machines(&self, cluster_id: &str) -> Result<Vec<Machine>> {
         let ours = self
-            .marked(MACHINE)
+            .marks::<LocalMachine>()
             .into_iter()
-            .filter(|(_, mark)| mark.owner() == cluster_id);
+            .filter(|mark| mark.owner == cluster_id);
         Ok(ours
-            .map(|(folder, mark)| machine::describe(self, &folder, &mark))
+            .filter_map(|mark| Some(machine::describe(self, &mark.name, &mark.spec?)))
             .collect())
     }
 
@@ -273,12 +227,12 @@ impl Provider for Local {
             network::start(&self.network(), self.limit).await?;
         }
         let switch = |machine: &Machine| {
-            let folder = self.folder(MACHINE, &machine.name);
+            let name = machine.name.clone();
             async move {
                 if running {
-                    machine::start(self, &folder).await
+                    machine::start(self, &name).await
                 } else {
-                    machine::shut_down(self, &folder).await
+                    machine::shut_down(self, &self.folder::<LocalMachine>(&name)).await
                 }
             }
         };
@@ -286,29 +240,27 @@ impl Provider for Local {
     }
 
     async fn remove_machines(&self, machines: &[Machine]) -> Result<()> {
-        let doomed: Vec<Live> = machines
-            .iter()
-            .map(|machine| Live::new(MACHINE, &machine.name, None))
-            .collect();
-        try_join_all(doomed.iter().map(|live| self.delete(live)))
-            .await
-            .map(drop)
+        try_join_all(
+            machines
+                .iter()
+                .map(|machine| machine::remove(self, &machine.name)),
+        )
+        .await
+        .map(drop)
     }
 
     async fn console(&self, machine: &Machine) -> Result<String> {
-        Ok(machine::console(&self.folder(MACHINE, &machine.name)))
+        Ok(machine::console(
+            &self.folder::<LocalMachine>(&machine.name),
+        ))
     }
 
     fn enter(&self, machine: &Machine, words: &[String], wants_terminal: bool) -> Option<Command> {
         machine::enter(
             self,
-            &self.folder(MACHINE, &machine.name),
+            &self.folder::<LocalMachine>(&machine.name),
             words,
             wants_terminal,
         )
-    }
-
-    fn fill_in_defaults(&self, profile: &mut Profile, recorded: Option<&Profile>) {
-        host::fill_in_kinds(profile, recorded);
     }
 }

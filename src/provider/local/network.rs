@@ -6,16 +6,18 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use ipnet::Ipv4Net;
-use serde_json::json;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::folder::{Folder, Mark};
-use super::{NETWORK, process};
+use super::folder::Folder;
+use super::{Local, process};
 use crate::blueprint::{Blueprint, Group, nth, overlap};
-use crate::engine::{OnChange, Resource, poll};
+use crate::engine::{Fields, Kind, Live, Resource, poll};
 use crate::error::{Error, Result};
-use crate::provider::RUNNING_FIELD;
+
 use crate::{home, programs};
 
 const ACCESS_POOLS: [Ipv4Net; 2] = [
@@ -32,45 +34,82 @@ pub fn offset(blueprint: &Blueprint, group: &Group) -> Option<u32> {
     u32::from(group.address?).checked_sub(blueprint.master_range.network().into())
 }
 
-pub fn resource(blueprint: &Blueprint) -> Resource {
-    let offsets = blueprint
-        .groups
-        .iter()
-        .filter_map(|group| Some(format!("{}={}", group.name, offset(blueprint, group)?)));
-    let mut ranges = vec![blueprint.node_cidr];
-    ranges.extend(
-        blueprint
-            .planes
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Network {
+    pub range: Ipv4Net,
+    #[serde(deserialize_with = "switch")]
+    outbound: bool,
+    /// `GROUP=OFFSET` for each master and the proxy.
+    offsets: Vec<String>,
+    /// Of machines, services and pods.
+    ranges: Vec<Ipv4Net>,
+}
+
+/// The first release wrote it as text.
+fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    Value::deserialize(deserializer).map(|value| value == true || value == "true")
+}
+
+impl Network {
+    pub fn new(blueprint: &Blueprint, outbound: bool) -> Self {
+        let offsets = blueprint
+            .groups
             .iter()
-            .map(|plane| plane.service_cidr)
-            .chain(blueprint.pod_ranges()),
-    );
-    let offsets: Vec<String> = offsets.collect();
-    let resource = Resource::new(NETWORK, blueprint.name())
-        .field(
-            "range",
-            blueprint.node_cidr,
-            OnChange::Refuse("make a new cluster"),
-        )
-        .field(
-            "outbound",
+            .filter_map(|group| Some(format!("{}={}", group.name, offset(blueprint, group)?)));
+        let mut ranges = vec![blueprint.node_cidr];
+        ranges.extend(
             blueprint
-                .profile
-                .provider
-                .local
-                .as_ref()
-                .is_some_and(|local| local.outbound),
-            OnChange::Update,
-        )
-        .field(
-            "addresses",
-            crate::digest::fingerprint(json!([offsets, ranges]).to_string()),
-            OnChange::Update,
-        )
-        .field(RUNNING_FIELD, true, OnChange::Update);
-    Resource {
-        spec: json!({"offsets": offsets, "ranges": Ipv4Net::aggregate(&ranges)}),
-        ..resource
+                .control_planes
+                .iter()
+                .map(|control_plane| control_plane.service_cidr)
+                .chain(blueprint.pod_ranges()),
+        );
+        Self {
+            range: blueprint.node_cidr,
+            outbound,
+            offsets: offsets.collect(),
+            ranges: Ipv4Net::aggregate(&ranges),
+        }
+    }
+
+    /// Also the nameserver: it forwards to the host's resolver when there is a way out, and otherwise refuses at once.
+    pub fn gateway(&self) -> Ipv4Addr {
+        nth(self.range, 1)
+    }
+}
+
+#[async_trait]
+impl Kind for Network {
+    const NAME: &'static str = "network";
+    type Client = Local;
+    type Found = ();
+
+    fn fields(&self) -> Fields {
+        Fields::default()
+            .fixed("range", self.range, "make a new cluster")
+            .updates("outbound", self.outbound)
+            .updates(
+                "addresses",
+                crate::digest::fingerprint(json!([self.offsets, self.ranges]).to_string()),
+            )
+            .updates("running", true)
+    }
+
+    async fn create(&self, local: &Local, resource: &Resource) -> Result<()> {
+        let folder = local.folder::<Self>(resource.name());
+        folder.write_mark(resource, self)?;
+        start(&folder, local.limit).await
+    }
+
+    async fn update(&self, local: &Local, resource: &Resource, _: &Live, (): &()) -> Result<()> {
+        self.create(local, resource).await
+    }
+
+    async fn delete(local: &Local, live: &Live, (): &()) -> Result<()> {
+        let folder = local.folder::<Self>(live.name());
+        stop(&folder, local.limit).await?;
+        folder.remove().await
     }
 }
 
@@ -78,46 +117,23 @@ fn outbound(folder: &Folder) -> Folder {
     Folder::new(folder.join("outbound"))
 }
 
-fn wants_outbound(mark: &Mark) -> bool {
-    mark.text("outbound") == "true"
-}
-
-fn host_link(mark: &Mark) -> String {
-    format!("so-{}", mark.owner().chars().take(12).collect::<String>())
-}
-
-fn cluster_ranges(mark: &Mark) -> Vec<Ipv4Net> {
-    serde_json::from_value(mark.spec["ranges"].clone()).unwrap_or_default()
-}
-
-pub fn node_range(mark: &Mark) -> Result<Ipv4Net> {
-    mark.text("range").parse().map_err(|_| {
-        Error::failed("the network's record is damaged").hint("`scaleout down` removes the cluster")
-    })
-}
-
-/// It forwards to the host's resolver when there is a way out. Otherwise the gateway refuses at once.
-pub fn nameserver(mark: &Mark) -> Result<Ipv4Addr> {
-    Ok(nth(node_range(mark)?, 1))
+fn host_link(cluster_id: &str) -> String {
+    format!("so-{cluster_id:.12}")
 }
 
 pub fn is_running(folder: &Folder) -> bool {
     process::is_ready(folder)
         && folder
-            .mark()
-            .is_some_and(|mark| wants_outbound(&mark) == process::is_ready(&outbound(folder)))
+            .spec()
+            .is_ok_and(|network: Network| network.outbound == process::is_ready(&outbound(folder)))
 }
 
 pub fn public_address(folder: &Folder, group: &str) -> Option<Ipv4Addr> {
-    let mark = folder.mark()?;
-    let offset = mark.spec["offsets"].as_array()?.iter().find_map(|entry| {
-        entry
-            .as_str()?
-            .strip_prefix(group)?
-            .strip_prefix('=')?
-            .parse()
-            .ok()
-    })?;
+    let network: Network = folder.spec().ok()?;
+    let offset = network
+        .offsets
+        .iter()
+        .find_map(|entry| entry.strip_prefix(group)?.strip_prefix('=')?.parse().ok())?;
     access_address(folder, offset)
 }
 
@@ -126,19 +142,19 @@ pub fn access_address(folder: &Folder, offset: u32) -> Option<Ipv4Addr> {
 }
 
 pub async fn start(folder: &Folder, limit: Duration) -> Result<()> {
-    let mark = folder.require_mark()?;
+    let (network, owner) = (folder.spec::<Network>()?, folder.owner()?);
     if !process::is_ready(folder) {
         stop(folder, limit).await?;
         // The chosen range is visibly taken only once its route exists.
         let _only_chooser = home::lock_file(home::root().join("locks/local")).await?;
-        let (access, nodes) = (access_range(folder, &mark).await?, node_range(&mark)?);
+        let access = access_range(folder, &network, &owner).await?;
         let variables = [
-            ("GATEWAY", nth(nodes, 1).to_string()),
-            ("NODE_PREFIX", nodes.prefix_len().to_string()),
+            ("GATEWAY", network.gateway().to_string()),
+            ("NODE_PREFIX", network.range.prefix_len().to_string()),
             ("ACCESS_RANGE", access.to_string()),
             ("HOST_ADDRESS", nth(access, 1).to_string()),
             ("ROUTER_ADDRESS", nth(access, 2).to_string()),
-            ("HOST_LINK", host_link(&mark)),
+            ("HOST_LINK", host_link(&owner)),
         ];
         process::spawn(
             folder,
@@ -150,7 +166,7 @@ pub async fn start(folder: &Folder, limit: Duration) -> Result<()> {
         .await?;
     }
     let router = process::pid(folder).unwrap_or_default().to_string();
-    for range in cluster_ranges(&mark) {
+    for range in &network.ranges {
         // Behind every real route, so that the cluster's packets never take a way out.
         programs::run(Command::new("nsenter").args([
             "--target",
@@ -167,15 +183,15 @@ pub async fn start(folder: &Folder, limit: Duration) -> Result<()> {
         .await?;
     }
     let way_out = outbound(folder);
-    if !wants_outbound(&mark) || !process::is_ready(&way_out) {
+    if !network.outbound || !process::is_ready(&way_out) {
         process::kill(&way_out, limit).await?;
     }
-    if wants_outbound(&mark) && !process::is_ready(&way_out) {
+    if network.outbound && !process::is_ready(&way_out) {
         let variables = [
             ("ROUTER_PID", router),
             ("OUTSIDE_RANGE", OUTSIDE_RANGE.to_string()),
             ("RESOLVER", nth(OUTSIDE_RANGE, 3).to_string()),
-            ("NAMESERVER", nameserver(&mark)?.to_string()),
+            ("NAMESERVER", network.gateway().to_string()),
         ];
         process::spawn(
             &way_out,
@@ -190,7 +206,7 @@ pub async fn start(folder: &Folder, limit: Duration) -> Result<()> {
 }
 
 /// Chosen once and kept, because certificates and kubeconfigs name its addresses.
-async fn access_range(folder: &Folder, mark: &Mark) -> Result<Ipv4Net> {
+async fn access_range(folder: &Folder, network: &Network, cluster_id: &str) -> Result<Ipv4Net> {
     if let Some(kept) = folder.read("access").and_then(|text| text.parse().ok()) {
         return Ok(kept);
     }
@@ -201,14 +217,14 @@ async fn access_range(folder: &Folder, mark: &Mark) -> Result<Ipv4Net> {
         .filter_map(|word| word.parse().ok())
         .filter(|range: &Ipv4Net| range.prefix_len() >= 8)
         .collect();
-    taken.extend(cluster_ranges(mark));
+    taken.extend(&network.ranges);
     // A cluster that is off since a reboot has no route, but will want its range back.
     for cluster in std::fs::read_dir(super::clusters())
         .into_iter()
         .flatten()
         .flatten()
     {
-        let network = Folder::new(cluster.path().join(NETWORK).join(cluster.file_name()));
+        let network = Folder::new(cluster.path().join(Network::NAME).join(cluster.file_name()));
         taken.extend(
             network
                 .read("access")
@@ -222,7 +238,7 @@ async fn access_range(folder: &Folder, mark: &Mark) -> Result<Ipv4Net> {
             .filter(|part| !taken.iter().any(|other| overlap(*other, *part)))
             .collect();
         // Spread by ID, since runs under different homes share no lock.
-        let spread = usize::from_str_radix(mark.owner().get(..4).unwrap_or("0"), 16).unwrap_or(0);
+        let spread = usize::from_str_radix(cluster_id.get(..4).unwrap_or("0"), 16).unwrap_or(0);
         parts.get(spread % parts.len().max(1)).copied()
     };
     let none_free = || {
@@ -237,7 +253,7 @@ async fn access_range(folder: &Folder, mark: &Mark) -> Result<Ipv4Net> {
 pub async fn stop(folder: &Folder, limit: Duration) -> Result<()> {
     process::kill(&outbound(folder), limit).await?;
     process::kill(folder, limit).await?;
-    let Some(link) = folder.mark().map(|mark| host_link(&mark)) else {
+    let Ok(link) = folder.owner().map(|owner| host_link(&owner)) else {
         return Ok(());
     };
     // The kernel clears a dead namespace in its own time.

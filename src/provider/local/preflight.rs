@@ -1,13 +1,13 @@
 //! What this host lacks to run a cluster, each with the command that fixes it.
 
 use super::host::{self, Accelerator};
-use super::{MACHINE, image, kinds_in, vm};
+use super::{image, kinds_in, vm};
 use crate::blueprint::{Blueprint, Group, Role};
-use crate::engine::{Action, Change};
+use crate::engine::Change;
 use crate::profile::MachineKind;
 use crate::programs;
 
-pub fn problems(blueprint: &Blueprint, changes: &[Change]) -> Vec<String> {
+pub fn problems(blueprint: &Blueprint, changes: &[&Change]) -> Vec<String> {
     if !cfg!(all(target_os = "linux", target_arch = "x86_64")) {
         return vec![
             "the local provider needs Linux on x86-64; use a cloud provider, or run scaleout in such a VM".into(),
@@ -22,18 +22,11 @@ pub fn problems(blueprint: &Blueprint, changes: &[Change]) -> Vec<String> {
     if host::has_vms(&blueprint.profile)
         && let Err(error) = Accelerator::choose()
     {
-        problems.push(format!(
-            "{error}; {}",
-            error.hint.as_deref().unwrap_or_default()
-        ));
+        problems.push(format!("{error}; {}", error.remedy().unwrap_or_default()));
     }
-    let is_starting = |change: &&Change| {
-        change.resource.kind == MACHINE && change.is_pending() && change.action != Action::Delete
-    };
     let starting = changes
         .iter()
-        .filter(is_starting)
-        .filter_map(|change| blueprint.group(change.resource.group.as_ref()?));
+        .filter_map(|change| blueprint.group(change.to_write()?.runs.as_ref()?.group()));
     let needed: u64 = starting.map(|group| memory_mib(blueprint, group)).sum();
     if let Some(available) = available_mib().filter(|available| *available < needed) {
         problems.push(format!("the machines need about {needed} MiB of memory and {available} MiB is available; plan fewer, or free some (`scaleout list` shows other clusters)"));

@@ -9,7 +9,7 @@ use crate::verify::{Skip, Status, Verdict, probes};
 const TWO_NODES: &str =
     "release: {distribution: arktos}\nresourcePartitions: {pools: {default: {count: 2}}}";
 const OTHER_NODE: &str = "demo-rp-1-default-2";
-const ALL_WELL: &str = "api=ok\ndns=ok 10.0.0.1\nhost=ok 10.0.0.1\nneighbour=ok";
+const ALL_OK: &str = "api=ok\ndns=ok 10.0.0.1\nhost=ok 10.0.0.1\nneighbour=ok";
 
 /// The checks of the first pair, whose server ran on `NODE` and found no peer.
 fn judged(
@@ -38,7 +38,7 @@ fn judged(
         events: &[],
         has_ready_nodes: true,
         master: "",
-        machines: &[],
+        hollow_hosts: Vec::new(),
     };
     probe_plan::plan(plan, &plan.tps[0])[0].judge(&seen, &setting)
 }
@@ -84,7 +84,7 @@ fn beside_the_fault_that_blocked_them_they_add_no_finding() {
     let mut checks = probes::skipped(&plan, Skip::Blocked, partitions::NO_API);
     checks.push(Check::of(
         "api",
-        "tp-1",
+        PartitionId::Tenant(1),
         [Fault::new(Cause::ApiDown, "refused")],
         "",
     ));
@@ -109,7 +109,7 @@ fn one_partition_without_real_nodes_leaves_the_cluster_unproved() {
          resourcePartitions: {count: 2, overrides: {rp-2: {pools: {default: {count: 0}}}}}",
     );
     let checks = [
-        judged(&plan, NODE, ALL_WELL, Some(1), &[]),
+        judged(&plan, NODE, ALL_OK, Some(1), &[]),
         probe_plan::without_real_nodes(&plan, &plan.tps[1]),
     ];
     let verdict = verdict(&plan, checks.concat());
@@ -126,7 +126,7 @@ fn a_check_that_does_not_apply_is_left_out_of_the_cell() {
     for (client_node, schedulable, cell) in [(OTHER_NODE, 2, "ok 7/7"), (NODE, 1, "ok 6/6")] {
         let verdict = verdict(
             &plan,
-            judged(&plan, client_node, ALL_WELL, Some(schedulable), &[]),
+            judged(&plan, client_node, ALL_OK, Some(schedulable), &[]),
         );
         assert!(
             text(&plan, &verdict).contains(cell),
@@ -150,7 +150,7 @@ fn a_check_that_does_not_apply_is_left_out_of_the_cell() {
 fn a_peer_that_the_profile_promises_is_required() {
     let plan = two_by_two();
     assert_eq!(
-        failed(&verdict(&plan, judged(&plan, NODE, ALL_WELL, Some(1), &[]))),
+        failed(&verdict(&plan, judged(&plan, NODE, ALL_OK, Some(1), &[]))),
         [PEER]
     );
 }
@@ -172,7 +172,7 @@ fn no_partition_is_probed_without_a_peer_in_its_batch() {
 #[test]
 fn the_neighbour_must_be_reached_and_on_another_node() {
     let plan = blueprint(TWO_NODES);
-    let cut_off = ALL_WELL.replace("neighbour=ok", "neighbour=failed timed out");
+    let cut_off = ALL_OK.replace("neighbour=ok", "neighbour=failed timed out");
     let finding = only(
         findings(&judged(&plan, OTHER_NODE, &cut_off, Some(2), &[])),
         Cause::PodNetworkDown,
@@ -187,7 +187,7 @@ fn the_neighbour_must_be_reached_and_on_another_node() {
         assert_eq!(
             failed(&verdict(
                 &plan,
-                judged(&plan, client_node, ALL_WELL, schedulable, &[])
+                judged(&plan, client_node, ALL_OK, schedulable, &[])
             )),
             [NEIGHBOUR]
         );
@@ -202,8 +202,8 @@ fn a_client_avoids_its_servers_node_only_when_another_would_take_it() {
     let avoided = |second: Node| {
         let mut snapshot = healthy(&plan);
         snapshot
-            .planes
-            .get_mut("rp-1")
+            .control_planes
+            .get_mut(&RP_1)
             .unwrap()
             .contents
             .as_mut()
@@ -252,14 +252,14 @@ fn an_api_server_must_reach_pods_except_with_mizar() {
     assert_eq!(
         failed(&verdict(
             &plan,
-            judged(&plan, OTHER_NODE, ALL_WELL, Some(2), &cut_off)
+            judged(&plan, OTHER_NODE, ALL_OK, Some(2), &cut_off)
         )),
         [FROM_API]
     );
     let mizar = blueprint(&format!(
         "{TWO_NODES}\nnetwork: {{provider: mizar}}\nprovider: {{local: {{outbound: true}}}}"
     ));
-    let checks = judged(&mizar, OTHER_NODE, ALL_WELL, Some(2), &[]);
+    let checks = judged(&mizar, OTHER_NODE, ALL_OK, Some(2), &[]);
     assert_eq!(
         checks
             .iter()

@@ -16,9 +16,8 @@ pub fn evaluate(text: &str, variable: &mut dyn FnMut(&str) -> Option<String>) ->
         rest: text,
         variable,
     };
-    expression
-        .sum()
-        .filter(|_| expression.rest.trim().is_empty())
+    let sum = expression.sum()?;
+    expression.rest.trim().is_empty().then_some(sum)
 }
 
 impl Expression<'_> {
@@ -57,7 +56,11 @@ impl Expression<'_> {
 
     fn factor(&mut self) -> Option<i64> {
         match self.sign("(-") {
-            Some('(') => return self.sum().filter(|_| self.sign(")").is_some()),
+            Some('(') => {
+                let sum = self.sum()?;
+                self.sign(")")?;
+                return Some(sum);
+            }
             Some(_) => return self.factor()?.checked_neg(),
             None => {}
         }

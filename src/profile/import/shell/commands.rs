@@ -140,11 +140,8 @@ impl Shell {
         line: usize,
     ) -> Result<(), Refusal> {
         let name = &assignment.name;
-        if let Some(earlier) = self
-            .scope
-            .variables
-            .get(name)
-            .filter(|_| assignment.appends)
+        if let Some(earlier) = self.scope.variables.get(name)
+            && assignment.appends
         {
             value = earlier
                 .value

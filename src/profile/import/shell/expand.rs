@@ -127,9 +127,10 @@ impl Expansion<'_> {
                     _ => true,
                 };
                 let pattern = self.word(operand)?;
-                edit(&value, operator, &pattern)
-                    .filter(|_| operand.0.iter().all(is_plain))
-                    .ok_or_else(unsupported)
+                if !operand.0.iter().all(is_plain) {
+                    return Err(unsupported());
+                }
+                edit(&value, operator, &pattern).ok_or_else(unsupported)
             }
         }
     }

@@ -87,7 +87,8 @@ impl Shell {
                     if !is_skipped && !command.is_empty() {
                         let own_process = (before == "|" || matches!(operator, "|" | "&"))
                             .then(|| self.scope.clone());
-                        succeeded = self.command(&command)?.filter(|_| !self.flow.after_test);
+                        let outcome = self.command(&command)?;
+                        succeeded = if self.flow.after_test { None } else { outcome };
                         self.leave(own_process);
                     }
                     if operator == ")" {

@@ -68,7 +68,10 @@ impl Word {
         let (Part::Text { text, quoted }, rest) = self.0.split_first()? else {
             return None;
         };
-        let name = assigned_name(text).filter(|_| may_be_quoted || !quoted)?;
+        let name = assigned_name(text)?;
+        if *quoted && !may_be_quoted {
+            return None;
+        }
         let (target, start) = text.split_once('=')?;
         let start = match start
             .strip_prefix('~')

@@ -1,10 +1,10 @@
 //! A call that failed, and whether trying again can help.
 
 use super::xml::Node;
-use crate::error::{Error, with_causes};
+use crate::error::{Class, Classified, Error, with_causes};
 
 /// The request was not carried out, and later it will be.
-const PASSING: &[&str] = &[
+const RETRYABLE: &[&str] = &[
     "RequestLimitExceeded",
     "Throttling",
     "ThrottlingException",
@@ -30,6 +30,8 @@ const PASSING: &[&str] = &[
     "NoSuchBucket",
     "NoSuchEntity",
 ];
+/// It comes with a status that would be retryable.
+const OUT_OF_STOCK: &str = "InsufficientInstanceCapacity";
 const DENIED: &[&str] = &[
     "UnauthorizedOperation",
     "AccessDenied",
@@ -43,6 +45,67 @@ const BAD_LOGIN: &[&str] = &[
 ];
 const EXPIRED: &[&str] = &["ExpiredToken", "ExpiredTokenException", "RequestExpired"];
 
+#[derive(Debug, thiserror::Error)]
+enum ApiError {
+    #[error("{action}: {}", with_causes(.source))]
+    Unanswered {
+        action: String,
+        source: reqwest::Error,
+    },
+    #[error("{action}: the reply is unreadable")]
+    Unreadable { action: String },
+    #[error("{action}: {code}: {reason}")]
+    Refused {
+        action: String,
+        status: u16,
+        code: String,
+        reason: String,
+    },
+}
+
+impl Classified for ApiError {
+    fn class(&self) -> Class {
+        let Self::Refused {
+            status,
+            code,
+            reason,
+            ..
+        } = self
+        else {
+            return Class::Retryable;
+        };
+        let is_busy = *status >= 500 || *status == 429;
+        let is_retryable =
+            is_busy || RETRYABLE.contains(&code.as_str()) || is_not_found(code) || is_early(reason);
+        if is_retryable && code != OUT_OF_STOCK {
+            Class::Retryable
+        } else {
+            Class::Failed
+        }
+    }
+
+    fn remedy(&self) -> Option<String> {
+        let Self::Refused { code, .. } = self else {
+            return None;
+        };
+        let remedy = match code.as_str() {
+            _ if self.class() == Class::Retryable => return None,
+            OUT_OF_STOCK => "choose another machine type or zone, or try later",
+            code if DENIED.contains(&code) => {
+                "docs/aws.md lists the permissions that scaleout needs"
+            }
+            code if BAD_LOGIN.contains(&code) || EXPIRED.contains(&code) => {
+                "log in again, and check this computer's clock"
+            }
+            code if code.ends_with("LimitExceeded") => {
+                "raise the quota in the Service Quotas console, then run the command again"
+            }
+            _ => return None,
+        };
+        Some(remedy.into())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Failure {
     /// AWS's error code; empty when it gave none.
@@ -53,12 +116,16 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn unanswered(action: &str, cause: &reqwest::Error) -> Self {
-        let error = Error::passing(format!("{action}: {}", with_causes(cause)));
+    pub fn unanswered(action: &str, source: reqwest::Error) -> Self {
+        let in_doubt = !source.is_connect();
         Self {
             code: String::new(),
-            in_doubt: !cause.is_connect(),
-            error,
+            in_doubt,
+            error: ApiError::Unanswered {
+                action: action.into(),
+                source,
+            }
+            .into(),
         }
     }
 
@@ -66,36 +133,24 @@ impl Failure {
         Self {
             code: String::new(),
             in_doubt: true,
-            error: Error::passing(format!("{action}: the reply is unreadable")),
+            error: ApiError::Unreadable {
+                action: action.into(),
+            }
+            .into(),
         }
     }
 
     pub fn refused(action: &str, status: u16, body: &str) -> Self {
         let (code, reason) = code_and_reason(body)
             .unwrap_or_else(|| (format!("HTTP {status}"), "no reason given".into()));
-        let message = format!("{action}: {code}: {reason}");
-        let among = |codes: &[&str]| codes.contains(&code.as_str());
-        let error = if code == "InsufficientInstanceCapacity" {
-            Error::failed(message).hint("choose another machine type or zone, or try later")
-        } else if status >= 500
-            || status == 429
-            || among(PASSING)
-            || is_not_found(&code)
-            || is_early(&reason)
-        {
-            Error::passing(message)
-        } else if among(DENIED) {
-            Error::failed(message).hint("docs/aws.md lists the permissions that scaleout needs")
-        } else if among(BAD_LOGIN) || among(EXPIRED) {
-            Error::failed(message).hint("log in again, and check this computer's clock")
-        } else if code.ends_with("LimitExceeded") {
-            Error::failed(message)
-                .hint("raise the quota in the Service Quotas console, then run the command again")
-        } else {
-            Error::failed(message)
-        };
+        let error = Error::from(ApiError::Refused {
+            action: action.into(),
+            status,
+            code: code.clone(),
+            reason,
+        });
         Self {
-            in_doubt: matches!(status, 500 | 502 | 504) && error.is_passing(),
+            in_doubt: matches!(status, 500 | 502 | 504) && error.is_retryable(),
             code,
             error,
         }
@@ -176,8 +231,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_passes_is_retried() {
-        for (status, code, reason, passes) in [
+    fn only_retryable_codes_are_retried() {
+        for (status, code, reason, is_retryable) in [
             (503, "RequestLimitExceeded", "", true),
             (400, "InvalidSubnetID.NotFound", "", true),
             (
@@ -240,10 +295,10 @@ mod tests {
             assert_eq!(
                 (
                     failure.code.as_str(),
-                    failure.error.is_passing(),
+                    failure.error.is_retryable(),
                     failure.in_doubt
                 ),
-                (code, passes, false)
+                (code, is_retryable, false)
             );
         }
     }
@@ -251,6 +306,6 @@ mod tests {
     #[test]
     fn a_gateway_error_leaves_the_write_in_doubt() {
         let failure = Failure::refused("CreateVpc", 502, "<html><body>Bad Gateway</body></html>");
-        assert!(failure.in_doubt && failure.error.is_passing());
+        assert!(failure.in_doubt && failure.error.is_retryable());
     }
 }

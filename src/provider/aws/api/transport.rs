@@ -133,7 +133,7 @@ impl Transport {
         };
         let unanswered = |cause| {
             trace("no reply");
-            Failure::unanswered(request.action, &cause)
+            Failure::unanswered(request.action, cause)
         };
         let response = signed.send().await.map_err(unanswered)?;
         let status = response.status();

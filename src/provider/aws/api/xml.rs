@@ -72,6 +72,13 @@ impl Node {
         self.at(path).text.trim()
     }
 
+    pub fn present(&self, path: &str) -> Option<String> {
+        match self.text(path) {
+            "" => None,
+            text => Some(text.into()),
+        }
+    }
+
     pub fn number(&self, path: &str) -> u64 {
         self.text(path).parse().unwrap_or(0)
     }

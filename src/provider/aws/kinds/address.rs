@@ -3,13 +3,12 @@
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::Kind;
-use crate::engine::{Live, Resource, poll, retry};
-use crate::error::{Error, Result};
+use super::AwsKind;
+use crate::engine::{Fields, Kind, Live, Resource, poll, retry};
+use crate::error::{Class, Result};
 use crate::provider::aws::api::{Listing, Node, Service};
-use crate::provider::aws::cloud::{Cloud, Creation, Details, detail, id_of};
+use crate::provider::aws::cloud::{Cloud, Creation};
 
-pub const KIND: &str = "address";
 pub const LISTING: Listing = Listing::ec2("DescribeAddresses", "addressesSet", None);
 const CREATION: Creation = Creation {
     action: "AllocateAddress",
@@ -22,52 +21,72 @@ pub struct Address;
 
 #[async_trait]
 impl Kind for Address {
-    async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
-        let live = |address: &Node| {
-            cloud
-                .found(KIND, address, "allocationId")
-                .with("ip", address.text("publicIp"))
-        };
-        let found: Vec<Live> = cloud.marked(&LISTING).await?.iter().map(live).collect();
-        let addresses = found
-            .iter()
-            .filter_map(|live| Some((id_of(live).into(), detail(live, "ip").parse().ok()?)));
-        cloud.known().public_addresses.extend(addresses);
-        Ok(found)
+    const NAME: &'static str = "address";
+    type Client = Cloud;
+    type Found = ();
+
+    fn fields(&self) -> Fields {
+        Fields::default()
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
         let id = cloud
-            .create_once(resource, &CREATION, json!({"Domain": "vpc"}))
+            .create_once::<Self>(resource, &CREATION, json!({"Domain": "vpc"}))
             .await?;
         poll("the address to be listed", cloud.patience(), || async {
-            Ok(self
-                .list(cloud)
+            Ok(Self::list(cloud)
                 .await?
                 .iter()
-                .any(|live| id_of(live) == id)
+                .any(|live| live.handle == id)
                 .then_some(()))
         })
         .await
     }
 
-    async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
+    async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live, (): &()) -> Result<()> {
+        cloud.relabel(resource, live).await
+    }
+
+    async fn delete(cloud: &Cloud, live: &Live, (): &()) -> Result<()> {
         retry(|| async {
             match cloud
                 .api
                 .attempt(
                     Service::Ec2,
                     "ReleaseAddress",
-                    &json!({"AllocationId": id_of(live)}),
+                    &json!({"AllocationId": live.handle}),
                 )
                 .await
             {
                 // AWS's answer while a deleted NAT gateway still holds the address.
-                Err(failure) if failure.is(&["AuthFailure"]) => Err(Error::passing(failure.error)),
+                Err(failure) if failure.is(&["AuthFailure"]) => {
+                    Err(failure.error.with_class(Class::Retryable))
+                }
                 Err(failure) if !failure.is(&["NotFound"]) => Err(failure.error),
                 _ => Ok(()),
             }
         })
         .await
+    }
+}
+
+#[async_trait]
+impl AwsKind for Address {
+    async fn list(cloud: &Cloud) -> Result<Vec<Live>> {
+        let found = cloud.marked(&LISTING).await?;
+        let allocated = |each: &Node| {
+            Some((
+                each.text("allocationId").into(),
+                each.text("publicIp").parse().ok()?,
+            ))
+        };
+        cloud
+            .known()
+            .public_addresses
+            .extend(found.iter().filter_map(allocated));
+        Ok(found
+            .iter()
+            .map(|address| cloud.found::<Self>(address, "allocationId", ()))
+            .collect())
     }
 }

@@ -4,13 +4,13 @@ use async_trait::async_trait;
 use futures::try_join;
 use serde_json::json;
 
-use super::{Kind, differs, route_table};
-use crate::engine::{Live, Resource, poll};
+use super::{AwsKind, FIXED, route_table};
+use crate::engine::{Fields, Kind, Live, Resource, poll};
 use crate::error::{Error, Result};
 use crate::provider::aws::api::{Listing, Node, Service};
-use crate::provider::aws::cloud::{Cloud, Creation, Details, id_of};
+use crate::provider::aws::cloud::{Cloud, Creation};
+use crate::provider::aws::link::{Link, Linking};
 
-pub const KIND: &str = "vpc-endpoint";
 const LISTING: Listing = Listing::ec2("DescribeVpcEndpoints", "vpcEndpointSet", Some(1000));
 const CREATION: Creation = Creation {
     action: "CreateVpcEndpoint",
@@ -19,81 +19,119 @@ const CREATION: Creation = Creation {
     takes_token: true,
 };
 
-pub struct Endpoint;
+pub struct Endpoint {
+    pub vpc: Link,
+    pub route_table: Link,
+}
+
+pub struct Found {
+    state: String,
+    /// Empty if it serves none of ours.
+    route_table: String,
+}
 
 #[async_trait]
 impl Kind for Endpoint {
-    async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
-        let (endpoints, tables) =
-            try_join!(cloud.marked(&LISTING), cloud.marked(&route_table::LISTING))?;
-        let live = |endpoint: &Node| {
-            let mut served = endpoint.items("routeTableIdSet").iter().map(Node::own_text);
-            let ours =
-                served.find(|id| tables.iter().any(|table| table.text("routeTableId") == *id));
-            cloud
-                .found(KIND, endpoint, "vpcEndpointId")
-                .field("state", state(endpoint))
-                .link("vpc", endpoint.text("vpcId"))
-                .link("routeTable", ours.unwrap_or_default())
-        };
-        Ok(endpoints
-            .iter()
-            .filter(|endpoint| state(endpoint) != "deleted")
-            .map(live)
-            .collect())
+    const NAME: &'static str = "vpc-endpoint";
+    type Client = Cloud;
+    type Found = Found;
+
+    fn fields(&self) -> Fields {
+        Fields::default()
+            .updates("state", "available")
+            .fixed("vpc", &self.vpc, FIXED)
+            .updates("routeTable", &self.route_table)
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
         let params = json!({
             "VpcEndpointType": "Gateway",
-            "VpcId": cloud.target(resource, "vpc")?,
+            "VpcId": cloud.target(resource, &self.vpc)?,
             "ServiceName": format!("com.amazonaws.{}.s3", cloud.settings.region()),
-            "RouteTableId": [cloud.target(resource, "routeTable")?],
+            "RouteTableId": [cloud.target(resource, &self.route_table)?],
         });
         await_available(
             cloud,
-            &cloud.create_once(resource, &CREATION, params).await?,
+            &cloud
+                .create_once::<Self>(resource, &CREATION, params)
+                .await?,
         )
         .await
     }
 
-    async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> {
-        if !matches!(live.value("state"), "pending" | "available") {
-            self.delete(cloud, live).await?;
+    async fn update(
+        &self,
+        cloud: &Cloud,
+        resource: &Resource,
+        live: &Live,
+        found: &Found,
+    ) -> Result<()> {
+        if !matches!(found.state.as_str(), "pending" | "available") {
+            Self::delete(cloud, live, found).await?;
             return self.create(cloud, resource).await;
         }
-        if differs(resource, live, "routeTable") {
-            let table = cloud.target(resource, "routeTable")?;
-            let params = json!({"VpcEndpointId": id_of(live), "AddRouteTableId": [table]});
+        let table = cloud.target(resource, &self.route_table)?;
+        if found.route_table != table {
+            let params = json!({"VpcEndpointId": live.handle, "AddRouteTableId": [table]});
             cloud
                 .api
                 .ec2("ModifyVpcEndpoint", params, &["RouteAlreadyExists"])
                 .await?;
         }
-        cloud.relabel(&[id_of(live)], resource, live).await?;
-        await_available(cloud, id_of(live)).await
+        cloud.relabel(resource, live).await?;
+        await_available(cloud, &live.handle).await
     }
 
-    async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
-        if live.value("state") != "deleting" {
-            let params = json!({"VpcEndpointId": [id_of(live)]});
+    async fn delete(cloud: &Cloud, live: &Live, found: &Found) -> Result<()> {
+        if found.state != "deleting" {
+            let params = json!({"VpcEndpointId": [live.handle]});
             let reply = cloud
                 .api
                 .call(Service::Ec2, "DeleteVpcEndpoints", params, &["NotFound"])
                 .await?;
             // This call succeeds even when it deletes nothing.
             let reply = reply.unwrap_or_default();
-            let (code, reason) = (
-                reply.text("unsuccessful/item/error/code"),
-                reply.text("unsuccessful/item/error/message"),
-            );
+            let code = reply.text("unsuccessful/item/error/code");
             if !code.is_empty() && !code.ends_with("NotFound") {
+                let reason = reply.text("unsuccessful/item/error/message");
                 return Err(Error::failed(format!(
                     "DeleteVpcEndpoints: {code}: {reason}"
                 )));
             }
         }
-        cloud.await_removal(live).await
+        cloud.await_removal::<Self>(live).await
+    }
+}
+
+#[async_trait]
+impl AwsKind for Endpoint {
+    fn links(&self) -> Vec<&Link> {
+        vec![&self.vpc, &self.route_table]
+    }
+
+    async fn list(cloud: &Cloud) -> Result<Vec<Live>> {
+        let (endpoints, tables) =
+            try_join!(cloud.marked(&LISTING), cloud.marked(&route_table::LISTING))?;
+        let live = |endpoint: &Node| {
+            let mut served = endpoint.items("routeTableIdSet").iter().map(Node::own_text);
+            let ours =
+                served.find(|id| tables.iter().any(|table| table.text("routeTableId") == *id));
+            let table = ours.unwrap_or_default();
+            let found = Found {
+                state: state(endpoint),
+                route_table: table.into(),
+            };
+            cloud
+                .found::<Self>(endpoint, "vpcEndpointId", found)
+                .field("state", state(endpoint))
+                .link("vpc", endpoint.text("vpcId"))
+                .link("routeTable", table)
+        };
+        Ok(endpoints
+            .iter()
+            .filter(|endpoint| state(endpoint) != "deleted")
+            .map(live)
+            .collect())
     }
 }
 

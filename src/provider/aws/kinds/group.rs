@@ -4,16 +4,17 @@ use async_trait::async_trait;
 use futures::try_join;
 use serde_json::{Value, json};
 
-use super::{Kind, differs, instance_profile, internet_gateway, launch_template};
-use crate::engine::{Live, Resource, poll};
+use super::{AwsKind, FIXED, InstanceProfile, InternetGateway, LaunchTemplate};
+use crate::engine::{Fields, Kind, Live, Resource, Runs, poll};
 use crate::error::Result;
+use crate::id::GroupId;
 use crate::provider::aws::api::{Listing, Node, Service, merged};
-use crate::provider::aws::cloud::{Cloud, Details};
+use crate::provider::aws::cloud::Cloud;
+use crate::provider::aws::launch::Shape;
+use crate::provider::aws::link::{Link, Linking};
 use crate::provider::aws::tags::{self, PART_OF, Tags};
 use crate::provider::aws::{activities, machines};
-use crate::provider::{COUNT_FIELD, RUNNING_FIELD};
 
-pub const KIND: &str = "auto-scaling-group";
 /// What the group's machines were made with. The template cannot tell, as it changes first.
 const NOTED: [&str; 5] = [
     "machineType",
@@ -31,15 +32,118 @@ const LISTING: Listing = Listing {
     page: Some(100),
 };
 
-pub struct Group;
+pub struct Group {
+    pub shape: Shape,
+    pub count: u32,
+    pub template: Link,
+    pub subnet: Link,
+}
+
+pub struct Found {
+    count: u32,
+    template: String,
+    /// All its machines run, and it would replace one that failed.
+    is_whole: bool,
+    is_ending: bool,
+}
 
 #[async_trait]
 impl Kind for Group {
-    async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
+    const NAME: &'static str = "auto-scaling-group";
+    type Client = Cloud;
+    type Found = Found;
+
+    fn fields(&self) -> Fields {
+        self.shape
+            .pool_fields()
+            .updates("count", self.count)
+            .updates("running", true)
+            .updates("template", &self.template)
+            .fixed("subnet", &self.subnet, FIXED)
+    }
+
+    async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
+        let mut own = tags::wanted(&cloud.cluster, resource);
+        own.extend(tags::notes(&self.shape.pool_fields(), &NOTED));
+        own.insert(PART_OF.into(), resource.name().into());
+        let params = json!({"VPCZoneIdentifier": cloud.target(resource, &self.subnet)?, "Tags": tag_list(resource, &own)});
+        call(
+            cloud,
+            "CreateAutoScalingGroup",
+            merged(self.settings(cloud, resource)?, params),
+            &["AlreadyExists"],
+        )
+        .await?;
+        activities::await_size(cloud, resource.name(), self.count as usize, "").await
+    }
+
+    async fn update(
+        &self,
+        cloud: &Cloud,
+        resource: &Resource,
+        live: &Live,
+        found: &Found,
+    ) -> Result<()> {
+        if found.is_ending {
+            cloud.await_removal::<Self>(live).await?;
+            return self.create(cloud, resource).await;
+        }
+        relabel(cloud, resource, live).await?;
+        if found.is_whole
+            && found.count == self.count
+            && found.template == cloud.target(resource, &self.template)?
+        {
+            return Ok(());
+        }
+        let earlier = activities::latest_id(cloud, resource.name()).await?;
+        if !found.is_whole {
+            machines::start_group(cloud, resource.name()).await?;
+        }
+        call(
+            cloud,
+            "UpdateAutoScalingGroup",
+            self.settings(cloud, resource)?,
+            &[],
+        )
+        .await?;
+        activities::await_size(cloud, resource.name(), self.count as usize, &earlier).await
+    }
+
+    async fn delete(cloud: &Cloud, live: &Live, _: &Found) -> Result<()> {
+        // A group that is gone, or going, gives a ValidationError; the wait tells those from others.
+        let params = json!({"AutoScalingGroupName": live.name(), "ForceDelete": true});
+        call(
+            cloud,
+            "DeleteAutoScalingGroup",
+            params,
+            &["ValidationError"],
+        )
+        .await?;
+        cloud.await_removal::<Self>(live).await?;
+        poll("its machines to end", cloud.patience(), || async {
+            Ok(
+                machines::members(&machines::instances(cloud).await?, live.name())
+                    .next()
+                    .is_none()
+                    .then_some(()),
+            )
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl AwsKind for Group {
+    fn links(&self) -> Vec<&Link> {
+        vec![&self.template, &self.subnet]
+    }
+
+    async fn list(cloud: &Cloud) -> Result<Vec<Live>> {
         let groups = cloud.api.list(&LISTING, json!({"IncludeInstances": false}));
         let (groups, instances) = try_join!(groups, machines::instances(cloud))?;
         let live = |group: &Node| {
             let name = group.text("AutoScalingGroupName");
+            let count = group.text("DesiredCapacity").parse::<u32>().ok();
             let running = machines::members(&instances, name)
                 .filter(|member| machines::state(member) == "running");
             let is_ending = !group.text("Status").is_empty();
@@ -48,24 +152,34 @@ impl Kind for Group {
                 .iter()
                 .any(|each| HEALING.contains(&each.text("ProcessName")));
             let is_whole =
-                running.count() as u64 >= group.number("DesiredCapacity") && heals && !is_ending;
-            let template = format!("{}/{name}", launch_template::KIND);
-            Live {
-                group: Some(name.into()),
-                ..tags::found(
-                    &cloud.cluster,
-                    KIND,
-                    name,
-                    group.text("AutoScalingGroupARN"),
-                    group,
-                )
-            }
-            .field(COUNT_FIELD, group.number("DesiredCapacity"))
-            .field(RUNNING_FIELD, is_whole)
-            .link("subnet", group.text("VPCZoneIdentifier"))
-            .link("template", group.text("LaunchTemplate/LaunchTemplateId"))
-            .with("ending", is_ending)
-            .needs([&template, instance_profile::ANY, internet_gateway::ANY])
+                count.is_some_and(|count| running.count() >= count as usize) && heals && !is_ending;
+            let template = group.text("LaunchTemplate/LaunchTemplateId");
+            let found = Found {
+                count: count.unwrap_or(0),
+                template: template.into(),
+                is_whole,
+                is_ending,
+            };
+            let runs = Runs::Pool {
+                group: GroupId::new(name),
+                count: found.count,
+            };
+            let mut live = tags::found::<Self>(
+                &cloud.cluster,
+                name,
+                group.text("AutoScalingGroupARN"),
+                group,
+                found,
+            );
+            live.runs = Some(runs);
+            tags::with_notes(live, group, &NOTED)
+                .field_if_known("count", count)
+                .field("running", is_whole)
+                .link("subnet", group.text("VPCZoneIdentifier"))
+                .link("template", template)
+                .needing(LaunchTemplate::id(name))
+                .needing(InstanceProfile::every())
+                .needing(InternetGateway::every())
         };
         Ok(groups
             .iter()
@@ -77,72 +191,6 @@ impl Kind for Group {
             .map(live)
             .collect())
     }
-
-    async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
-        let mut own = tags::wanted(&cloud.cluster, resource);
-        own.extend(
-            tags::notes(resource, &NOTED)
-                .into_iter()
-                .chain([(PART_OF.into(), resource.name.clone())]),
-        );
-        let params = json!({"VPCZoneIdentifier": cloud.target(resource, "subnet")?, "Tags": tag_list(resource, &own)});
-        call(
-            cloud,
-            "CreateAutoScalingGroup",
-            merged(shape(cloud, resource)?, params),
-            &["AlreadyExists"],
-        )
-        .await?;
-        await_size(cloud, resource, "").await
-    }
-
-    async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> {
-        if live.handle["ending"] == true {
-            cloud.await_removal(live).await?;
-            return self.create(cloud, resource).await;
-        }
-        relabel(cloud, resource, live).await?;
-        if ![COUNT_FIELD, RUNNING_FIELD, "template"]
-            .iter()
-            .any(|field| differs(resource, live, field))
-        {
-            return Ok(());
-        }
-        let earlier = activities::latest_id(cloud, &resource.name).await?;
-        if differs(resource, live, RUNNING_FIELD) {
-            machines::start_group(cloud, &resource.name).await?;
-        }
-        call(
-            cloud,
-            "UpdateAutoScalingGroup",
-            shape(cloud, resource)?,
-            &[],
-        )
-        .await?;
-        await_size(cloud, resource, &earlier).await
-    }
-
-    async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
-        // A group that is gone, or going, gives a ValidationError; the wait tells those from others.
-        let params = json!({"AutoScalingGroupName": live.name, "ForceDelete": true});
-        call(
-            cloud,
-            "DeleteAutoScalingGroup",
-            params,
-            &["ValidationError"],
-        )
-        .await?;
-        cloud.await_removal(live).await?;
-        poll("its machines to end", cloud.patience(), || async {
-            Ok(
-                machines::members(&machines::instances(cloud).await?, &live.name)
-                    .next()
-                    .is_none()
-                    .then_some(()),
-            )
-        })
-        .await
-    }
 }
 
 pub async fn call(cloud: &Cloud, action: &str, params: Value, accepted: &[&str]) -> Result<()> {
@@ -153,19 +201,21 @@ pub async fn call(cloud: &Cloud, action: &str, params: Value, accepted: &[&str])
         .map(drop)
 }
 
-/// The minimum is zero so that drained machines can be taken out one by one.
-fn shape(cloud: &Cloud, resource: &Resource) -> Result<Value> {
-    Ok(json!({
-        "AutoScalingGroupName": resource.name,
-        "LaunchTemplate": {"LaunchTemplateId": cloud.target(resource, "template")?, "Version": "$Latest"},
-        "MinSize": 0,
-        "MaxSize": resource.value(COUNT_FIELD),
-        "DesiredCapacity": resource.value(COUNT_FIELD),
-    }))
+impl Group {
+    /// The minimum is zero so that drained machines can be taken out one by one.
+    fn settings(&self, cloud: &Cloud, resource: &Resource) -> Result<Value> {
+        Ok(json!({
+            "AutoScalingGroupName": resource.name(),
+            "LaunchTemplate": {"LaunchTemplateId": cloud.target(resource, &self.template)?, "Version": "$Latest"},
+            "MinSize": 0,
+            "MaxSize": self.count,
+            "DesiredCapacity": self.count,
+        }))
+    }
 }
 
 fn tag_list(resource: &Resource, tags: &Tags) -> Vec<Value> {
-    let place = json!({"ResourceId": resource.name, "ResourceType": "auto-scaling-group", "PropagateAtLaunch": true});
+    let place = json!({"ResourceId": resource.name(), "ResourceType": "auto-scaling-group", "PropagateAtLaunch": true});
     tags::list(tags)
         .into_iter()
         .map(|tag| merged(tag, place.clone()))
@@ -174,21 +224,21 @@ fn tag_list(resource: &Resource, tags: &Tags) -> Vec<Value> {
 
 /// Machines first: the group's own tags are the record that this is done.
 async fn relabel(cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> {
-    let Some((labels, stale)) = tags::relabelling(resource, live) else {
+    if resource.labels == live.labels {
         return Ok(());
-    };
+    }
     let instances = machines::instances(cloud).await?;
-    let ids: Vec<&str> = machines::members(&instances, &resource.name)
+    let ids: Vec<&str> = machines::members(&instances, resource.name())
         .map(|member| member.text("instanceId"))
         .collect();
-    cloud.relabel(&ids, resource, live).await?;
-    let place = json!({"ResourceId": resource.name, "ResourceType": "auto-scaling-group"});
-    let stale = stale
-        .iter()
-        .map(|key| merged(json!({"Key": key}), place.clone()))
+    cloud.relabel_all(&ids, resource, live).await?;
+    let place = json!({"ResourceId": resource.name(), "ResourceType": "auto-scaling-group"});
+    let stale = tags::stale_keys(resource, live)
+        .into_iter()
+        .map(|key| merged(key, place.clone()))
         .collect();
     for (action, tags) in [
-        ("CreateOrUpdateTags", tag_list(resource, &labels)),
+        ("CreateOrUpdateTags", tag_list(resource, &resource.labels)),
         ("DeleteTags", stale),
     ] {
         if !tags.is_empty() {
@@ -196,9 +246,4 @@ async fn relabel(cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> 
         }
     }
     Ok(())
-}
-
-async fn await_size(cloud: &Cloud, resource: &Resource, last_earlier: &str) -> Result<()> {
-    let wanted = resource.value(COUNT_FIELD).parse().unwrap_or(0);
-    activities::await_size(cloud, &resource.name, wanted, last_earlier).await
 }

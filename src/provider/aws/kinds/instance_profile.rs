@@ -4,52 +4,36 @@ use async_trait::async_trait;
 use futures::future::try_join_all;
 use serde_json::json;
 
-use super::Kind;
 use super::role::{self, iam};
-use crate::blueprint::Role;
-use crate::engine::{Live, Resource};
+use super::{AwsKind, Role};
+use crate::blueprint;
+use crate::engine::{Fields, Kind, Live, Resource};
 use crate::error::Result;
-use crate::provider::aws::cloud::{Cloud, Details, detail};
+use crate::provider::aws::cloud::Cloud;
+use crate::provider::aws::link::Link;
 
-pub const KIND: &str = "instance-profile";
-pub const ANY: &str = "instance-profile/*";
+pub struct InstanceProfile {
+    /// It has the same name.
+    pub role: Link,
+}
 
-pub struct InstanceProfile;
+pub struct Found {
+    role: Option<String>,
+}
 
 #[async_trait]
 impl Kind for InstanceProfile {
-    async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
-        let find = |role: Role| async move {
-            let name = role::name(&cloud.cluster, role);
-            let found = iam(
-                cloud,
-                "GetInstanceProfile",
-                json!({"InstanceProfileName": name}),
-                &["NoSuchEntity"],
-            )
-            .await?;
-            Result::<_>::Ok(found.map(|found| {
-                let held = found.text("InstanceProfile/Roles/member/RoleName");
-                let id = if held.is_empty() {
-                    String::new()
-                } else {
-                    format!("{}/{held}", role::KIND)
-                };
-                role::live(cloud, KIND, &name, found.at("InstanceProfile"))
-                    .link("role", &id)
-                    .with("role", held)
-            }))
-        };
-        Ok(try_join_all(Role::ALL.map(find))
-            .await?
-            .into_iter()
-            .flatten()
-            .collect())
+    const NAME: &'static str = "instance-profile";
+    type Client = Cloud;
+    type Found = Found;
+
+    fn fields(&self) -> Fields {
+        Fields::default().updates("role", &self.role)
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
         let params =
-            json!({"InstanceProfileName": resource.name, "Path": role::path(cloud, resource)});
+            json!({"InstanceProfileName": resource.name(), "Path": role::path(cloud, resource)});
         iam(
             cloud,
             "CreateInstanceProfile",
@@ -57,39 +41,87 @@ impl Kind for InstanceProfile {
             &["EntityAlreadyExists"],
         )
         .await?;
-        self.update(cloud, resource, &Live::default()).await
+        add_role(cloud, resource.name()).await
     }
 
-    async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> {
-        remove_role(cloud, live).await?;
-        // A profile holds one role, so a repeat exceeds its limit.
-        let params = json!({"InstanceProfileName": resource.name, "RoleName": resource.name});
-        iam(
-            cloud,
-            "AddRoleToInstanceProfile",
-            params,
-            &["LimitExceeded"],
-        )
-        .await
-        .map(drop)
+    async fn update(
+        &self,
+        cloud: &Cloud,
+        resource: &Resource,
+        live: &Live,
+        found: &Found,
+    ) -> Result<()> {
+        remove_role(cloud, live.name(), found).await?;
+        add_role(cloud, resource.name()).await
     }
 
-    async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
-        remove_role(cloud, live).await?;
-        iam(
-            cloud,
-            "DeleteInstanceProfile",
-            json!({"InstanceProfileName": live.name}),
-            &["NoSuchEntity"],
-        )
-        .await
-        .map(drop)
+    async fn delete(cloud: &Cloud, live: &Live, found: &Found) -> Result<()> {
+        remove_role(cloud, live.name(), found).await?;
+        let params = json!({"InstanceProfileName": live.name()});
+        iam(cloud, "DeleteInstanceProfile", params, &["NoSuchEntity"])
+            .await
+            .map(drop)
     }
 }
 
-async fn remove_role(cloud: &Cloud, live: &Live) -> Result<()> {
-    if !detail(live, "role").is_empty() {
-        let params = json!({"InstanceProfileName": live.name, "RoleName": detail(live, "role")});
+#[async_trait]
+impl AwsKind for InstanceProfile {
+    const TAKES_LABELS: bool = false;
+
+    fn links(&self) -> Vec<&Link> {
+        vec![&self.role]
+    }
+
+    async fn list(cloud: &Cloud) -> Result<Vec<Live>> {
+        let find = |role: blueprint::Role| async move {
+            let name = role::name(&cloud.cluster, role);
+            let params = json!({"InstanceProfileName": name});
+            let Some(reply) = iam(cloud, "GetInstanceProfile", params, &["NoSuchEntity"]).await?
+            else {
+                return Result::<_>::Ok(None);
+            };
+            let owner = role::owner(cloud, reply.at("InstanceProfile"));
+            Ok(Some(
+                match reply.text("InstanceProfile/Roles/member/RoleName") {
+                    "" => {
+                        Live::new::<Self>(name, owner, Found { role: None }).field("role", "none")
+                    }
+                    held => Live::new::<Self>(
+                        name,
+                        owner,
+                        Found {
+                            role: Some(held.into()),
+                        },
+                    )
+                    .field("role", Role::id(held))
+                    .needing(Role::id(held)),
+                },
+            ))
+        };
+        Ok(try_join_all(blueprint::Role::ALL.map(find))
+            .await?
+            .into_iter()
+            .flatten()
+            .collect())
+    }
+}
+
+async fn add_role(cloud: &Cloud, name: &str) -> Result<()> {
+    // A profile holds one role, so a repeat exceeds its limit.
+    let params = json!({"InstanceProfileName": name, "RoleName": name});
+    iam(
+        cloud,
+        "AddRoleToInstanceProfile",
+        params,
+        &["LimitExceeded"],
+    )
+    .await
+    .map(drop)
+}
+
+async fn remove_role(cloud: &Cloud, name: &str, found: &Found) -> Result<()> {
+    if let Some(role) = &found.role {
+        let params = json!({"InstanceProfileName": name, "RoleName": role});
         iam(
             cloud,
             "RemoveRoleFromInstanceProfile",

@@ -1,16 +1,18 @@
 //! The network interface of a master or the proxy. It keeps both addresses while its machine is replaced.
 
+use std::net::Ipv4Addr;
+
 use async_trait::async_trait;
 use futures::try_join;
 use serde_json::json;
 
-use super::{Kind, address, differs, internet_gateway};
-use crate::engine::{Live, Resource};
+use super::{AwsKind, FIXED, InternetGateway, address};
+use crate::engine::{Fields, Kind, Live, Resource};
 use crate::error::Result;
 use crate::provider::aws::api::{Listing, Node};
-use crate::provider::aws::cloud::{Cloud, Creation, Details, detail, id_of};
+use crate::provider::aws::cloud::{Cloud, Creation};
+use crate::provider::aws::link::{Link, Linking};
 
-pub const KIND: &str = "interface";
 pub const LISTING: Listing = Listing::ec2(
     "DescribeNetworkInterfaces",
     "networkInterfaceSet",
@@ -23,72 +25,70 @@ const CREATION: Creation = Creation {
     takes_token: true,
 };
 
-pub struct Interface;
+pub struct Interface {
+    pub address: Ipv4Addr,
+    pub subnet: Link,
+    pub security_group: Link,
+    pub public_address: Link,
+}
+
+pub struct Found {
+    security_groups: Vec<String>,
+    /// The public address, and its association with this interface.
+    allocation: Option<String>,
+    association: Option<String>,
+}
 
 #[async_trait]
 impl Kind for Interface {
-    async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
-        let (interfaces, addresses) =
-            try_join!(cloud.marked(&LISTING), cloud.marked(&address::LISTING))?;
-        let live = |interface: &Node| {
-            let id = interface.text("networkInterfaceId");
-            let public = addresses
-                .iter()
-                .find(|address| address.text("networkInterfaceId") == id);
-            let groups: Vec<&str> = interface
-                .items("groupSet")
-                .iter()
-                .map(|group| group.text("groupId"))
-                .collect();
-            cloud
-                .found(KIND, interface, "networkInterfaceId")
-                .field("address", interface.text("privateIpAddress"))
-                .link("subnet", interface.text("subnetId"))
-                .link(
-                    "publicAddress",
-                    public.map_or("", |address| address.text("allocationId")),
-                )
-                .with(
-                    "association",
-                    public.map(|address| address.text("associationId")),
-                )
-                .field("securityGroup", groups.join(", "))
-                .needs(groups.into_iter().chain([internet_gateway::ANY]))
-        };
-        Ok(interfaces.iter().map(live).collect())
+    const NAME: &'static str = "interface";
+    type Client = Cloud;
+    type Found = Found;
+
+    fn fields(&self) -> Fields {
+        Fields::default()
+            .fixed("address", self.address, FIXED)
+            .fixed("subnet", &self.subnet, FIXED)
+            .updates("securityGroup", &self.security_group)
+            .updates("publicAddress", &self.public_address)
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
         let params = json!({
-            "SubnetId": cloud.target(resource, "subnet")?,
-            "PrivateIpAddress": resource.value("address"),
-            "SecurityGroupId": [cloud.target(resource, "securityGroup")?],
+            "SubnetId": cloud.target(resource, &self.subnet)?,
+            "PrivateIpAddress": self.address,
+            "SecurityGroupId": [cloud.target(resource, &self.security_group)?],
         });
-        associate(
-            cloud,
-            resource,
-            &cloud.create_once(resource, &CREATION, params).await?,
-        )
-        .await
+        let id = cloud
+            .create_once::<Self>(resource, &CREATION, params)
+            .await?;
+        associate(cloud, &id, &cloud.target(resource, &self.public_address)?).await
     }
 
-    async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> {
-        if differs(resource, live, "securityGroup") {
-            let group = cloud.target(resource, "securityGroup")?;
-            let params = json!({"NetworkInterfaceId": id_of(live), "SecurityGroupId": [group]});
+    async fn update(
+        &self,
+        cloud: &Cloud,
+        resource: &Resource,
+        live: &Live,
+        found: &Found,
+    ) -> Result<()> {
+        let groups = [cloud.target(resource, &self.security_group)?];
+        if found.security_groups != groups {
+            let params = json!({"NetworkInterfaceId": live.handle, "SecurityGroupId": groups});
             cloud
                 .api
                 .ec2("ModifyNetworkInterfaceAttribute", params, &[])
                 .await?;
         }
-        if differs(resource, live, "publicAddress") {
-            associate(cloud, resource, id_of(live)).await?;
+        let allocation = cloud.target(resource, &self.public_address)?;
+        if found.allocation.as_ref() != Some(&allocation) {
+            associate(cloud, &live.handle, &allocation).await?;
         }
-        cloud.relabel(&[id_of(live)], resource, live).await
+        cloud.relabel(resource, live).await
     }
 
-    async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
-        if let Some(id) = Some(detail(live, "association")).filter(|id| !id.is_empty()) {
+    async fn delete(cloud: &Cloud, live: &Live, found: &Found) -> Result<()> {
+        if let Some(id) = &found.association {
             cloud
                 .api
                 .ec2(
@@ -102,16 +102,55 @@ impl Kind for Interface {
             .api
             .ec2(
                 "DeleteNetworkInterface",
-                json!({"NetworkInterfaceId": id_of(live)}),
+                json!({"NetworkInterfaceId": live.handle}),
                 &["NotFound"],
             )
             .await
     }
 }
 
-async fn associate(cloud: &Cloud, resource: &Resource, id: &str) -> Result<()> {
-    let address = cloud.target(resource, "publicAddress")?;
+#[async_trait]
+impl AwsKind for Interface {
+    fn links(&self) -> Vec<&Link> {
+        vec![&self.subnet, &self.security_group, &self.public_address]
+    }
+
+    async fn list(cloud: &Cloud) -> Result<Vec<Live>> {
+        let (interfaces, addresses) =
+            try_join!(cloud.marked(&LISTING), cloud.marked(&address::LISTING))?;
+        let live = |interface: &Node| {
+            let id = interface.text("networkInterfaceId");
+            let public = addresses
+                .iter()
+                .find(|address| address.text("networkInterfaceId") == id);
+            let groups: Vec<&str> = interface
+                .items("groupSet")
+                .iter()
+                .map(|group| group.text("groupId"))
+                .collect();
+            let found = Found {
+                security_groups: groups.iter().map(ToString::to_string).collect(),
+                allocation: public.and_then(|address| address.present("allocationId")),
+                association: public.and_then(|address| address.present("associationId")),
+            };
+            cloud
+                .found::<Self>(interface, "networkInterfaceId", found)
+                .field("address", interface.text("privateIpAddress"))
+                .link("subnet", interface.text("subnetId"))
+                .link(
+                    "publicAddress",
+                    public.map_or("", |address| address.text("allocationId")),
+                )
+                .field("securityGroup", groups.join(", "))
+                .using(groups)
+                .needing(InternetGateway::every())
+        };
+        Ok(interfaces.iter().map(live).collect())
+    }
+}
+
+async fn associate(cloud: &Cloud, id: &str, allocation: &str) -> Result<()> {
     let params =
-        json!({"NetworkInterfaceId": id, "AllocationId": address, "AllowReassociation": true});
+        json!({"NetworkInterfaceId": id, "AllocationId": allocation, "AllowReassociation": true});
     cloud.api.ec2("AssociateAddress", params, &[]).await
 }

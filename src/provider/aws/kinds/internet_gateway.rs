@@ -3,15 +3,13 @@
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Kind, differs};
-use crate::engine::{Live, Resource};
+use super::AwsKind;
+use crate::engine::{Fields, Kind, Live, Resource};
 use crate::error::Result;
 use crate::provider::aws::api::{Listing, Node, filters};
-use crate::provider::aws::cloud::{Cloud, Creation, Details, detail, id_of};
+use crate::provider::aws::cloud::{Cloud, Creation};
+use crate::provider::aws::link::{Link, Linking};
 
-pub const KIND: &str = "internet-gateway";
-/// Must outlast whatever has a public address.
-pub const ANY: &str = "internet-gateway/*";
 const LISTING: Listing = Listing::ec2("DescribeInternetGateways", "internetGatewaySet", Some(1000));
 const CREATION: Creation = Creation {
     action: "CreateInternetGateway",
@@ -20,53 +18,85 @@ const CREATION: Creation = Creation {
     takes_token: false,
 };
 
-pub struct InternetGateway;
+/// It must outlast whatever has a public address.
+pub struct InternetGateway {
+    pub vpc: Link,
+}
+
+pub struct Found {
+    vpc: Option<String>,
+}
 
 #[async_trait]
 impl Kind for InternetGateway {
-    async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
-        let live = |gateway: &Node| {
-            let vpc = gateway.text("attachmentSet/item/vpcId");
-            cloud
-                .found(KIND, gateway, "internetGatewayId")
-                .link("vpc", vpc)
-                .with("vpc", vpc)
-        };
-        Ok(cloud.marked(&LISTING).await?.iter().map(live).collect())
+    const NAME: &'static str = "internet-gateway";
+    type Client = Cloud;
+    type Found = Found;
+
+    fn fields(&self) -> Fields {
+        Fields::default().updates("vpc", &self.vpc)
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
-        attach(
-            cloud,
-            resource,
-            &cloud.create_once(resource, &CREATION, json!({})).await?,
-        )
-        .await
+        let id = cloud
+            .create_once::<Self>(resource, &CREATION, json!({}))
+            .await?;
+        attach(cloud, &id, &cloud.target(resource, &self.vpc)?).await
     }
 
-    async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> {
-        if differs(resource, live, "vpc") {
-            detach(cloud, live).await?;
-            attach(cloud, resource, id_of(live)).await?;
+    async fn update(
+        &self,
+        cloud: &Cloud,
+        resource: &Resource,
+        live: &Live,
+        found: &Found,
+    ) -> Result<()> {
+        let vpc = cloud.target(resource, &self.vpc)?;
+        if found.vpc.as_ref() != Some(&vpc) {
+            detach(cloud, &live.handle, found).await?;
+            attach(cloud, &live.handle, &vpc).await?;
         }
-        cloud.relabel(&[id_of(live)], resource, live).await
+        cloud.relabel(resource, live).await
     }
 
-    async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
-        detach(cloud, live).await?;
+    async fn delete(cloud: &Cloud, live: &Live, found: &Found) -> Result<()> {
+        detach(cloud, &live.handle, found).await?;
         cloud
             .api
             .ec2(
                 "DeleteInternetGateway",
-                json!({"InternetGatewayId": id_of(live)}),
+                json!({"InternetGatewayId": live.handle}),
                 &["NotFound"],
             )
             .await
     }
 }
 
-async fn attach(cloud: &Cloud, resource: &Resource, id: &str) -> Result<()> {
-    let params = json!({"InternetGatewayId": id, "VpcId": cloud.target(resource, "vpc")?});
+#[async_trait]
+impl AwsKind for InternetGateway {
+    fn links(&self) -> Vec<&Link> {
+        vec![&self.vpc]
+    }
+
+    async fn list(cloud: &Cloud) -> Result<Vec<Live>> {
+        let live = |gateway: &Node| {
+            let at = "attachmentSet/item/vpcId";
+            cloud
+                .found::<Self>(
+                    gateway,
+                    "internetGatewayId",
+                    Found {
+                        vpc: gateway.present(at),
+                    },
+                )
+                .link("vpc", gateway.text(at))
+        };
+        Ok(cloud.marked(&LISTING).await?.iter().map(live).collect())
+    }
+}
+
+async fn attach(cloud: &Cloud, id: &str, vpc: &str) -> Result<()> {
+    let params = json!({"InternetGatewayId": id, "VpcId": vpc});
     cloud
         .api
         .ec2(
@@ -77,11 +107,9 @@ async fn attach(cloud: &Cloud, resource: &Resource, id: &str) -> Result<()> {
         .await
 }
 
-async fn detach(cloud: &Cloud, live: &Live) -> Result<()> {
-    if detail(live, "vpc").is_empty() {
-        return Ok(());
-    }
-    let params = json!({"InternetGatewayId": id_of(live), "VpcId": detail(live, "vpc")});
+async fn detach(cloud: &Cloud, id: &str, found: &Found) -> Result<()> {
+    let Some(vpc) = &found.vpc else { return Ok(()) };
+    let params = json!({"InternetGatewayId": id, "VpcId": vpc});
     cloud
         .api
         .ec2(

@@ -4,15 +4,16 @@ use async_trait::async_trait;
 use futures::try_join;
 use serde_json::{Value, json};
 
-use super::{Kind, instance_profile};
+use super::{AwsKind, InstanceProfile};
 use crate::digest::{fingerprint, sha256};
-use crate::engine::{Live, Resource};
+use crate::engine::{Fields, Kind, Live, Resource};
 use crate::error::Result;
 use crate::provider::aws::api::{Listing, Node, merged};
-use crate::provider::aws::cloud::{Cloud, Creation, Details, detail, id_of};
-use crate::provider::aws::{launch, tags};
+use crate::provider::aws::cloud::{Cloud, Creation};
+use crate::provider::aws::launch::{self, Launch};
+use crate::provider::aws::link::{Link, Linking};
+use crate::provider::aws::tags;
 
-pub const KIND: &str = "launch-template";
 const LISTING: Listing = Listing::ec2("DescribeLaunchTemplates", "launchTemplates", Some(200));
 const VERSIONS: Listing = Listing::ec2(
     "DescribeLaunchTemplateVersions",
@@ -26,11 +27,76 @@ const CREATION: Creation = Creation {
     takes_token: true,
 };
 
-pub struct LaunchTemplate;
+pub struct LaunchTemplate {
+    pub launch: Launch,
+    pub security_group: Link,
+}
+
+pub struct Found {
+    version: String,
+}
 
 #[async_trait]
 impl Kind for LaunchTemplate {
-    async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
+    const NAME: &'static str = "launch-template";
+    type Client = Cloud;
+    type Found = Found;
+
+    fn fields(&self) -> Fields {
+        self.launch
+            .shape
+            .pool_fields()
+            .in_place()
+            .updates(
+                "bootScript",
+                fingerprint(launch::user_data(&self.launch.script)),
+            )
+            .updates("securityGroup", &self.security_group)
+    }
+
+    async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
+        let params = json!({"LaunchTemplateName": resource.name(), "LaunchTemplateData": self.data(cloud, resource).await?});
+        cloud
+            .create_once::<Self>(resource, &CREATION, params)
+            .await
+            .map(drop)
+    }
+
+    async fn update(
+        &self,
+        cloud: &Cloud,
+        resource: &Resource,
+        live: &Live,
+        found: &Found,
+    ) -> Result<()> {
+        let params = json!({"LaunchTemplateId": live.handle, "LaunchTemplateData": self.data(cloud, resource).await?});
+        let token = json!({"ClientToken": sha256(format!("{} {params}", found.version))});
+        cloud
+            .api
+            .ec2("CreateLaunchTemplateVersion", merged(params, token), &[])
+            .await?;
+        cloud.relabel(resource, live).await
+    }
+
+    async fn delete(cloud: &Cloud, live: &Live, _: &Found) -> Result<()> {
+        cloud
+            .api
+            .ec2(
+                "DeleteLaunchTemplate",
+                json!({"LaunchTemplateId": live.handle}),
+                &["NotFound"],
+            )
+            .await
+    }
+}
+
+#[async_trait]
+impl AwsKind for LaunchTemplate {
+    fn links(&self) -> Vec<&Link> {
+        vec![&self.security_group]
+    }
+
+    async fn list(cloud: &Cloud) -> Result<Vec<Live>> {
         let latest = json!({"LaunchTemplateVersion": ["$Latest"]});
         let (templates, versions) = try_join!(
             cloud.api.list(&LISTING, json!({})),
@@ -38,14 +104,16 @@ impl Kind for LaunchTemplate {
         )?;
         let live = |template: &Node| {
             let id = template.text("launchTemplateId");
-            let live = tags::found(
+            let found = Found {
+                version: template.text("latestVersionNumber").into(),
+            };
+            let live = tags::found::<Self>(
                 &cloud.cluster,
-                KIND,
                 template.text("launchTemplateName"),
                 id,
                 template,
-            )
-            .with("version", template.text("latestVersionNumber"));
+                found,
+            );
             match versions
                 .iter()
                 .find(|version| version.text("launchTemplateId") == id)
@@ -60,35 +128,6 @@ impl Kind for LaunchTemplate {
                 .starts_with(&cloud.cluster)
         };
         Ok(templates.iter().filter(is_near).map(live).collect())
-    }
-
-    async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
-        let params = json!({"LaunchTemplateName": resource.name, "LaunchTemplateData": data(cloud, resource).await?});
-        cloud
-            .create_once(resource, &CREATION, params)
-            .await
-            .map(drop)
-    }
-
-    async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> {
-        let params = json!({"LaunchTemplateId": id_of(live), "LaunchTemplateData": data(cloud, resource).await?});
-        let token = json!({"ClientToken": sha256(format!("{} {params}", detail(live, "version")))});
-        cloud
-            .api
-            .ec2("CreateLaunchTemplateVersion", merged(params, token), &[])
-            .await?;
-        cloud.relabel(&[id_of(live)], resource, live).await
-    }
-
-    async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
-        cloud
-            .api
-            .ec2(
-                "DeleteLaunchTemplate",
-                json!({"LaunchTemplateId": id_of(live)}),
-                &["NotFound"],
-            )
-            .await
     }
 }
 
@@ -119,19 +158,22 @@ fn with_content(live: Live, data: &Node) -> Live {
                 .first()
                 .map_or("", Node::own_text),
         )
-        .needs([instance_profile::ANY])
+        .needing(InstanceProfile::every())
 }
 
-async fn data(cloud: &Cloud, resource: &Resource) -> Result<Value> {
-    let own = json!({
-        "NetworkInterface": [{
-            "DeviceIndex": 0,
-            "AssociatePublicIpAddress": resource.value("publicAddresses"),
-            "SecurityGroupId": [cloud.target(resource, "securityGroup")?],
-            "DeleteOnTermination": true,
-        }],
-        "InstanceMarketOptions": (resource.value("spot") == "true").then(|| json!({"MarketType": "spot"})),
-        "TagSpecification": [launch::boot_volume_tags(cloud, resource)],
-    });
-    Ok(merged(launch::settings(cloud, resource, None).await?, own))
+impl LaunchTemplate {
+    async fn data(&self, cloud: &Cloud, resource: &Resource) -> Result<Value> {
+        let shape = &self.launch.shape;
+        let own = json!({
+            "NetworkInterface": [{
+                "DeviceIndex": 0,
+                "AssociatePublicIpAddress": shape.public_addresses,
+                "SecurityGroupId": [cloud.target(resource, &self.security_group)?],
+                "DeleteOnTermination": true,
+            }],
+            "InstanceMarketOptions": shape.spot.then(|| json!({"MarketType": "spot"})),
+            "TagSpecification": [launch::boot_volume_tags(cloud, resource)],
+        });
+        Ok(merged(self.launch.settings(cloud, None).await?, own))
+    }
 }

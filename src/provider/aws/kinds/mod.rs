@@ -18,53 +18,67 @@ pub mod volume;
 pub mod vpc;
 
 use async_trait::async_trait;
+use futures::future::try_join_all;
 
-use super::cloud::{Cloud, id_of};
-use crate::engine::{Live, Resource};
-use crate::error::{Error, Result};
+pub use self::address::Address;
+pub use self::endpoint::Endpoint;
+pub use self::group::Group;
+pub use self::instance::Instance;
+pub use self::instance_profile::InstanceProfile;
+pub use self::interface::Interface;
+pub use self::internet_gateway::InternetGateway;
+pub use self::launch_template::LaunchTemplate;
+pub use self::nat_gateway::NatGateway;
+pub use self::role::Role;
+pub use self::route::Route;
+pub use self::route_table::RouteTable;
+pub use self::security_group::SecurityGroup;
+pub use self::subnet::Subnet;
+pub use self::volume::Volume;
+pub use self::vpc::Vpc;
+use super::cloud::Cloud;
+use super::link::Link;
+use crate::engine::{Kind, Live};
+use crate::error::Result;
 
-/// Every method is safe to repeat. A kind that takes several calls to create has a field for each
-/// later one, so that `update` finishes what a killed run began.
+const FIXED: &str = "keep it, or run `scaleout down` and make a new cluster";
+
+/// A kind that takes several calls to create has a field for each later one, so that `update` finishes what a
+/// killed run began.
 #[async_trait]
-pub trait Kind: Sync {
-    async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>>;
+pub trait AwsKind: Kind<Client = Cloud> {
+    const TAKES_LABELS: bool = true;
 
-    async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()>;
-
-    async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> {
-        cloud.relabel(&[id_of(live)], resource, live).await
+    /// What it refers to, and so waits for.
+    fn links(&self) -> Vec<&Link> {
+        Vec::new()
     }
 
-    async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()>;
+    async fn list(cloud: &Cloud) -> Result<Vec<Live>>;
 }
 
-pub const ALL: [(&str, &dyn Kind); 16] = [
-    (vpc::KIND, &vpc::Vpc),
-    (internet_gateway::KIND, &internet_gateway::InternetGateway),
-    (route_table::KIND, &route_table::RouteTable),
-    (route::KIND, &route::Route),
-    (subnet::KIND, &subnet::Subnet),
-    (nat_gateway::KIND, &nat_gateway::NatGateway),
-    (endpoint::KIND, &endpoint::Endpoint),
-    (security_group::KIND, &security_group::SecurityGroup),
-    (address::KIND, &address::Address),
-    (interface::KIND, &interface::Interface),
-    (volume::KIND, &volume::Volume),
-    (instance::KIND, &instance::Instance),
-    (launch_template::KIND, &launch_template::LaunchTemplate),
-    (group::KIND, &group::Group),
-    (role::KIND, &role::Role),
-    (instance_profile::KIND, &instance_profile::InstanceProfile),
-];
-
-pub fn named(name: &str) -> Result<&'static dyn Kind> {
-    let found = ALL.into_iter().find(|(kind, _)| *kind == name);
-    found
-        .map(|(_, kind)| kind)
-        .ok_or_else(|| Error::failed(format!("AWS has no resources of kind {name}")))
-}
-
-/// Whether a field of `live` is not yet as wanted.
-fn differs(resource: &Resource, live: &Live, field: &str) -> bool {
-    resource.value(field) != live.value(field)
+pub async fn list_all(cloud: &Cloud) -> Result<Vec<Live>> {
+    let listings = [
+        Vpc::list(cloud),
+        InternetGateway::list(cloud),
+        RouteTable::list(cloud),
+        Route::list(cloud),
+        Subnet::list(cloud),
+        NatGateway::list(cloud),
+        Endpoint::list(cloud),
+        SecurityGroup::list(cloud),
+        Address::list(cloud),
+        Interface::list(cloud),
+        Volume::list(cloud),
+        Instance::list(cloud),
+        LaunchTemplate::list(cloud),
+        Group::list(cloud),
+        Role::list(cloud),
+        InstanceProfile::list(cloud),
+    ];
+    Ok(try_join_all(listings)
+        .await?
+        .into_iter()
+        .flatten()
+        .collect())
 }

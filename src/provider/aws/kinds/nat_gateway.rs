@@ -1,15 +1,17 @@
 //! The NAT gateway through which nodes without a public address reach outside.
 
+use std::net::Ipv4Addr;
+
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::{Kind, internet_gateway};
-use crate::engine::{Live, Resource, poll};
+use super::{AwsKind, FIXED, InternetGateway};
+use crate::engine::{Fields, Kind, Live, Resource, poll};
 use crate::error::{Error, Result};
 use crate::provider::aws::api::{Listing, Node};
-use crate::provider::aws::cloud::{Cloud, Creation, Details, id_of};
+use crate::provider::aws::cloud::{Cloud, Creation};
+use crate::provider::aws::link::{Link, Linking};
 
-pub const KIND: &str = "nat-gateway";
 const LISTING: Listing = Listing::ec2("DescribeNatGateways", "natGatewaySet", Some(1000));
 const CREATION: Creation = Creation {
     action: "CreateNatGateway",
@@ -18,37 +20,38 @@ const CREATION: Creation = Creation {
     takes_token: true,
 };
 
-pub struct NatGateway;
+pub struct NatGateway {
+    /// Left to itself, it could take the address of a master.
+    pub address: Ipv4Addr,
+    pub public_address: Link,
+    pub subnet: Link,
+}
+
+pub struct Found {
+    is_ending: bool,
+}
 
 #[async_trait]
 impl Kind for NatGateway {
-    async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
-        let live = |nat: &Node| {
-            let address = nat.text("natGatewayAddressSet/item/allocationId");
-            let live = cloud
-                .found(KIND, nat, "natGatewayId")
-                .field("state", nat.text("state"));
-            live.needs([nat.text("subnetId"), address, internet_gateway::ANY])
-        };
-        // AWS lists these for an hour more, but they hold nothing.
-        let exists = |nat: &&Node| !matches!(nat.text("state"), "deleted" | "failed");
-        Ok(cloud
-            .marked(&LISTING)
-            .await?
-            .iter()
-            .filter(exists)
-            .map(live)
-            .collect())
+    const NAME: &'static str = "nat-gateway";
+    type Client = Cloud;
+    type Found = Found;
+
+    fn fields(&self) -> Fields {
+        Fields::default()
+            .updates("state", "available")
+            .fixed("subnet", &self.subnet, FIXED)
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
         let params = json!({
-            "SubnetId": cloud.target(resource, "subnet")?,
-            "AllocationId": cloud.target(resource, "publicAddress")?,
-            // Left to itself, it could take the address of a master.
-            "PrivateIpAddress": resource.value("address"),
+            "SubnetId": cloud.target(resource, &self.subnet)?,
+            "AllocationId": cloud.target(resource, &self.public_address)?,
+            "PrivateIpAddress": self.address,
         });
-        let id = cloud.create_once(resource, &CREATION, params).await?;
+        let id = cloud
+            .create_once::<Self>(resource, &CREATION, params)
+            .await?;
         poll(
             "the NAT gateway to become available",
             cloud.patience(),
@@ -70,23 +73,63 @@ impl Kind for NatGateway {
         .await
     }
 
-    async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> {
-        match live.value("state") {
-            "deleting" => cloud.await_removal(live).await?,
-            _ => cloud.relabel(&[id_of(live)], resource, live).await?,
+    async fn update(
+        &self,
+        cloud: &Cloud,
+        resource: &Resource,
+        live: &Live,
+        found: &Found,
+    ) -> Result<()> {
+        if found.is_ending {
+            cloud.await_removal::<Self>(live).await?;
+        } else {
+            cloud.relabel(resource, live).await?;
         }
         self.create(cloud, resource).await
     }
 
-    async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
+    async fn delete(cloud: &Cloud, live: &Live, _: &Found) -> Result<()> {
         cloud
             .api
             .ec2(
                 "DeleteNatGateway",
-                json!({"NatGatewayId": id_of(live)}),
+                json!({"NatGatewayId": live.handle}),
                 &["NotFound"],
             )
             .await?;
-        cloud.await_removal(live).await
+        cloud.await_removal::<Self>(live).await
+    }
+}
+
+#[async_trait]
+impl AwsKind for NatGateway {
+    fn links(&self) -> Vec<&Link> {
+        vec![&self.public_address, &self.subnet]
+    }
+
+    async fn list(cloud: &Cloud) -> Result<Vec<Live>> {
+        let live = |nat: &Node| {
+            cloud
+                .found::<Self>(
+                    nat,
+                    "natGatewayId",
+                    Found {
+                        is_ending: nat.text("state") == "deleting",
+                    },
+                )
+                .field("state", nat.text("state"))
+                .link("subnet", nat.text("subnetId"))
+                .using([nat.text("natGatewayAddressSet/item/allocationId")])
+                .needing(InternetGateway::every())
+        };
+        // AWS lists these for an hour more, but they hold nothing.
+        let exists = |nat: &&Node| !matches!(nat.text("state"), "deleted" | "failed");
+        Ok(cloud
+            .marked(&LISTING)
+            .await?
+            .iter()
+            .filter(exists)
+            .map(live)
+            .collect())
     }
 }

@@ -5,98 +5,56 @@ use futures::future::try_join_all;
 use futures::try_join;
 use serde_json::{Value, json};
 
-use super::Kind;
+use super::AwsKind;
 use crate::blueprint;
-use crate::engine::{Live, Resource, retry};
+use crate::engine::{Fields, Kind, Live, Resource, retry};
 use crate::error::Result;
 use crate::provider::aws::api::{Node, Service, decode};
 use crate::provider::aws::bucket;
 use crate::provider::aws::cloud::Cloud;
-use crate::provider::aws::tags;
 
-pub const KIND: &str = "role";
 const POLICY: &str = "bucket";
 
-pub struct Role;
+pub struct Role(pub blueprint::Role);
 
 #[async_trait]
 impl Kind for Role {
-    /// By name: there are only four, and IAM's listings run to thousands.
-    async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
-        let find =
-            |role: blueprint::Role| async move {
-                let name = name(&cloud.cluster, role);
-                let (found, attached, bucket) = try_join!(
-                    iam(
-                        cloud,
-                        "GetRole",
-                        json!({"RoleName": name}),
-                        &["NoSuchEntity"]
-                    ),
-                    iam(
-                        cloud,
-                        "GetRolePolicy",
-                        json!({"RoleName": name, "PolicyName": POLICY}),
-                        &["NoSuchEntity"]
-                    ),
-                    bucket::name(cloud),
-                )?;
-                let access = match attached {
-                    Some(attached)
-                        if says(
-                            attached.text("PolicyDocument"),
-                            &policy(&bucket, role.name()),
-                        ) =>
-                    {
-                        access(role)
-                    }
-                    Some(_) => "edited".into(),
-                    None => "none".into(),
-                };
-                Result::<_>::Ok(found.map(|found| {
-                    live(cloud, KIND, &name, found.at("Role")).field("access", access)
-                }))
-            };
-        Ok(try_join_all(blueprint::Role::ALL.map(find))
-            .await?
-            .into_iter()
-            .flatten()
-            .collect())
+    const NAME: &'static str = "role";
+    type Client = Cloud;
+    type Found = ();
+
+    fn fields(&self) -> Fields {
+        Fields::default().updates("access", access(self.0))
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
         let trust = json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"});
         let params = json!({
-            "RoleName": resource.name,
+            "RoleName": resource.name(),
             "Path": path(cloud, resource),
             "AssumeRolePolicyDocument": json!({"Version": "2012-10-17", "Statement": [trust]}).to_string(),
         });
         iam(cloud, "CreateRole", params, &["EntityAlreadyExists"]).await?;
-        self.update(cloud, resource, &Live::default()).await
+        put_policy(cloud, resource.name(), self.0).await
     }
 
-    async fn update(&self, cloud: &Cloud, resource: &Resource, _: &Live) -> Result<()> {
-        let document = policy(
-            &bucket::name(cloud).await?,
-            resource.spec["role"].as_str().unwrap_or_default(),
-        );
-        let params = json!({"RoleName": resource.name, "PolicyName": POLICY, "PolicyDocument": document.to_string()});
-        iam(cloud, "PutRolePolicy", params, &[]).await.map(drop)
+    async fn update(&self, cloud: &Cloud, resource: &Resource, _: &Live, (): &()) -> Result<()> {
+        put_policy(cloud, resource.name(), self.0).await
     }
 
-    async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
+    async fn delete(cloud: &Cloud, live: &Live, (): &()) -> Result<()> {
         iam(
             cloud,
             "DeleteRolePolicy",
-            json!({"RoleName": live.name, "PolicyName": POLICY}),
+            json!({"RoleName": live.name(), "PolicyName": POLICY}),
             &["NoSuchEntity"],
         )
         .await?;
         retry(|| async {
-            match cloud.api.attempt(Service::Iam, "DeleteRole", &json!({"RoleName": live.name})).await {
+            match cloud.api.attempt(Service::Iam, "DeleteRole", &json!({"RoleName": live.name()})).await {
                 // Either IAM has yet to catch up, or others, such as Systems Manager, have added policies.
                 Err(failure) if failure.is(&["DeleteConflict"]) => {
-                    remove_policies(cloud, &live.name).await?;
+                    remove_policies(cloud, live.name()).await?;
                     Err(failure.error.hint(
                         "remove what others have added to the role, or see docs/aws.md for the permissions to do so",
                     ))
@@ -107,6 +65,60 @@ impl Kind for Role {
         })
         .await
     }
+}
+
+#[async_trait]
+impl AwsKind for Role {
+    const TAKES_LABELS: bool = false;
+
+    /// By name: there are only four, and IAM's listings run to thousands.
+    async fn list(cloud: &Cloud) -> Result<Vec<Live>> {
+        let find = |role: blueprint::Role| async move {
+            let name = name(&cloud.cluster, role);
+            let (found, attached, bucket) = try_join!(
+                iam(
+                    cloud,
+                    "GetRole",
+                    json!({"RoleName": name}),
+                    &["NoSuchEntity"]
+                ),
+                iam(
+                    cloud,
+                    "GetRolePolicy",
+                    json!({"RoleName": name, "PolicyName": POLICY}),
+                    &["NoSuchEntity"]
+                ),
+                bucket::name(cloud),
+            )?;
+            let access = match attached {
+                Some(attached)
+                    if says(
+                        attached.text("PolicyDocument"),
+                        &policy(&bucket, role.name()),
+                    ) =>
+                {
+                    access(role)
+                }
+                Some(_) => "edited".into(),
+                None => "none".into(),
+            };
+            Result::<_>::Ok(found.map(|found| {
+                Live::new::<Self>(name, owner(cloud, found.at("Role")), ()).field("access", access)
+            }))
+        };
+        Ok(try_join_all(blueprint::Role::ALL.map(find))
+            .await?
+            .into_iter()
+            .flatten()
+            .collect())
+    }
+}
+
+async fn put_policy(cloud: &Cloud, name: &str, role: blueprint::Role) -> Result<()> {
+    let document = policy(&bucket::name(cloud).await?, role.name());
+    let params =
+        json!({"RoleName": name, "PolicyName": POLICY, "PolicyDocument": document.to_string()});
+    iam(cloud, "PutRolePolicy", params, &[]).await.map(drop)
 }
 
 /// One page of each kind; the next try takes the next. Who may not list them can still wait for IAM.
@@ -137,7 +149,7 @@ pub fn name(cluster: &str, role: blueprint::Role) -> String {
 }
 
 /// The policy in words, for plans.
-pub fn access(role: blueprint::Role) -> String {
+fn access(role: blueprint::Role) -> String {
     format!(
         "reads shared/ and roles/{0}/, writes reports/{0}/",
         role.name()
@@ -169,17 +181,17 @@ pub async fn iam(
 /// IAM resources are marked by their path, which cannot change, and by which permissions can be scoped.
 /// It holds the region because IAM is shared by all of them.
 pub fn path(cloud: &Cloud, resource: &Resource) -> String {
-    format!("{}{}/", path_prefix(cloud), tags::owner(resource))
+    format!("{}{}/", path_prefix(cloud), resource.owner)
 }
 
 fn path_prefix(cloud: &Cloud) -> String {
     format!("/scaleout/{}/{}/", cloud.settings.region(), cloud.cluster)
 }
 
-pub fn live(cloud: &Cloud, kind: &str, name: &str, found: &Node) -> Live {
-    let owner = found
+pub fn owner(cloud: &Cloud, found: &Node) -> Option<String> {
+    found
         .text("Path")
-        .strip_prefix(&path_prefix(cloud))
-        .and_then(|rest| rest.strip_suffix('/'));
-    Live::new(kind, name, owner.map(Into::into))
+        .strip_prefix(&path_prefix(cloud))?
+        .strip_suffix('/')
+        .map(String::from)
 }

@@ -3,13 +3,13 @@
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::Kind;
-use crate::engine::{Live, Resource};
+use super::{AwsKind, FIXED};
+use crate::engine::{Fields, Kind, Live, Resource};
 use crate::error::Result;
 use crate::provider::aws::api::{Listing, Node};
-use crate::provider::aws::cloud::{Cloud, Creation, Details, id_of};
+use crate::provider::aws::cloud::{Cloud, Creation};
+use crate::provider::aws::link::{Link, Linking};
 
-pub const KIND: &str = "route-table";
 pub const LISTING: Listing = Listing::ec2("DescribeRouteTables", "routeTableSet", Some(100));
 const CREATION: Creation = Creation {
     action: "CreateRouteTable",
@@ -18,39 +18,57 @@ const CREATION: Creation = Creation {
     takes_token: true,
 };
 
-pub struct RouteTable;
+pub struct RouteTable {
+    pub vpc: Link,
+}
 
 #[async_trait]
 impl Kind for RouteTable {
-    async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
-        let live = |table: &Node| {
-            cloud
-                .found(KIND, table, "routeTableId")
-                .link("vpc", table.text("vpcId"))
-        };
-        Ok(cloud.marked(&LISTING).await?.iter().map(live).collect())
+    const NAME: &'static str = "route-table";
+    type Client = Cloud;
+    type Found = ();
+
+    fn fields(&self) -> Fields {
+        Fields::default().fixed("vpc", &self.vpc, FIXED)
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
+        let params = json!({"VpcId": cloud.target(resource, &self.vpc)?});
         cloud
-            .create_once(
-                resource,
-                &CREATION,
-                json!({"VpcId": cloud.target(resource, "vpc")?}),
-            )
+            .create_once::<Self>(resource, &CREATION, params)
             .await
             .map(drop)
     }
 
-    async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
+    async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live, (): &()) -> Result<()> {
+        cloud.relabel(resource, live).await
+    }
+
+    async fn delete(cloud: &Cloud, live: &Live, (): &()) -> Result<()> {
         cloud
             .api
             .ec2(
                 "DeleteRouteTable",
-                json!({"RouteTableId": id_of(live)}),
+                json!({"RouteTableId": live.handle}),
                 &["NotFound"],
             )
             .await
+    }
+}
+
+#[async_trait]
+impl AwsKind for RouteTable {
+    fn links(&self) -> Vec<&Link> {
+        vec![&self.vpc]
+    }
+
+    async fn list(cloud: &Cloud) -> Result<Vec<Live>> {
+        let live = |table: &Node| {
+            cloud
+                .found::<Self>(table, "routeTableId", ())
+                .link("vpc", table.text("vpcId"))
+        };
+        Ok(cloud.marked(&LISTING).await?.iter().map(live).collect())
     }
 }
 

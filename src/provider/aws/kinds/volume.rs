@@ -6,15 +6,15 @@ use async_trait::async_trait;
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use super::{Kind, differs};
-use crate::engine::{Live, Resource, poll, retry};
+use super::{AwsKind, FIXED};
+use crate::blueprint::Disk;
+use crate::engine::{Fields, Kind, Live, Resource, poll, retry};
 use crate::error::{Error, Result};
 use crate::provider::aws::api::{Listing, Node, Service};
-use crate::provider::aws::cloud::{Cloud, Creation, Details, detail, id_of};
+use crate::provider::aws::cloud::{Cloud, Creation};
 use crate::provider::aws::encryption;
 use crate::provider::aws::tags::PART_OF;
 
-pub const KIND: &str = "volume";
 pub const LISTING: Listing = Listing::ec2("DescribeVolumes", "volumeSet", Some(500));
 pub const DEVICE: &str = "/dev/xvdf";
 /// How long listings may lack a new volume, and one that they have shown already.
@@ -27,21 +27,96 @@ const CREATION: Creation = Creation {
     takes_token: true,
 };
 
-pub struct Volume;
+pub struct Volume {
+    pub disk: Disk,
+    pub zone: String,
+}
+
+#[derive(Clone)]
+pub struct Found {
+    gigabytes: Option<u64>,
+    kind: String,
+    state: String,
+    instance: Option<String>,
+}
 
 #[async_trait]
 impl Kind for Volume {
-    async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
-        let live = |volume: &Node| {
-            Live {
-                holds_data: true,
-                ..cloud.found(KIND, volume, "volumeId")
+    const NAME: &'static str = "volume";
+    const HOLDS_DATA: bool = true;
+    type Client = Cloud;
+    type Found = Found;
+
+    fn fields(&self) -> Fields {
+        Fields::default()
+            .grows("size", self.disk.size.0)
+            .updates("type", &self.disk.kind)
+            .fixed("zone", &self.zone, FIXED)
+    }
+
+    async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
+        let params = json!({
+            "AvailabilityZone": self.zone,
+            "Size": self.disk.size.0,
+            "VolumeType": self.disk.kind,
+            "Encrypted": true,
+        });
+        let id = cloud
+            .create_once::<Self>(resource, &CREATION, params)
+            .await?;
+        await_available(cloud, &id).await
+    }
+
+    async fn update(
+        &self,
+        cloud: &Cloud,
+        resource: &Resource,
+        live: &Live,
+        found: &Found,
+    ) -> Result<()> {
+        let is_stale = |found: &Found| {
+            found.gigabytes != Some(self.disk.size.0.into()) || found.kind != self.disk.kind
+        };
+        let params = json!({"VolumeId": live.handle, "Size": self.disk.size.0, "VolumeType": self.disk.kind});
+        // AWS refuses a second modification for hours, so each try looks first.
+        retry(|| async {
+            if is_stale(found)
+                && find(cloud, &live.handle)
+                    .await?
+                    .is_none_or(|now| is_stale(&now))
+            {
+                cloud
+                    .api
+                    .attempt(Service::Ec2, "ModifyVolume", &params)
+                    .await?;
             }
-            .field("size", format!("{}GB", volume.text("size")))
-            .field("type", volume.text("volumeType"))
-            .field("zone", volume.text("availabilityZone"))
-            .with("state", volume.text("status"))
-            .with("instance", volume.text("attachmentSet/item/instanceId"))
+            Ok(())
+        })
+        .await?;
+        cloud.relabel(resource, live).await
+    }
+
+    async fn delete(cloud: &Cloud, live: &Live, _: &Found) -> Result<()> {
+        delete(cloud, &live.handle).await
+    }
+}
+
+#[async_trait]
+impl AwsKind for Volume {
+    async fn list(cloud: &Cloud) -> Result<Vec<Live>> {
+        let live = |volume: &Node| {
+            let found = Found {
+                gigabytes: volume.text("size").parse().ok(),
+                kind: volume.text("volumeType").into(),
+                state: volume.text("status").into(),
+                instance: volume.present("attachmentSet/item/instanceId"),
+            };
+            let gigabytes = found.gigabytes;
+            cloud
+                .found::<Self>(volume, "volumeId", found)
+                .size("size", gigabytes)
+                .field("type", volume.text("volumeType"))
+                .field("zone", volume.text("availabilityZone"))
         };
         let is_data = |volume: &&Node| {
             volume.tag(PART_OF).is_none() && !volume.text("status").starts_with("delet")
@@ -54,60 +129,22 @@ impl Kind for Volume {
             .map(live)
             .collect())
     }
-
-    async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
-        let params = json!({
-            "AvailabilityZone": resource.value("zone"),
-            "Size": gigabytes(resource.value("size")),
-            "VolumeType": resource.value("type"),
-            "Encrypted": true,
-        });
-        let id = cloud.create_once(resource, &CREATION, params).await?;
-        await_available(cloud, &id).await
-    }
-
-    async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live) -> Result<()> {
-        let is_stale =
-            |live: &Live| differs(resource, live, "size") || differs(resource, live, "type");
-        let size = gigabytes(resource.value("size"));
-        let params =
-            json!({"VolumeId": id_of(live), "Size": size, "VolumeType": resource.value("type")});
-        // AWS refuses a second modification for hours, so each try looks first.
-        retry(|| async {
-            if is_stale(live)
-                && find(cloud, id_of(live))
-                    .await?
-                    .is_none_or(|now| is_stale(&now))
-            {
-                cloud
-                    .api
-                    .attempt(Service::Ec2, "ModifyVolume", &params)
-                    .await?;
-            }
-            Ok(())
-        })
-        .await?;
-        cloud.relabel(&[id_of(live)], resource, live).await
-    }
-
-    async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
-        cloud
-            .api
-            .ec2(
-                "DeleteVolume",
-                json!({"VolumeId": id_of(live)}),
-                &["NotFound"],
-            )
-            .await
-    }
 }
 
-async fn find(cloud: &Cloud, id: &str) -> Result<Option<Live>> {
-    Ok(Volume
-        .list(cloud)
-        .await?
-        .into_iter()
-        .find(|live| id_of(live) == id))
+async fn delete(cloud: &Cloud, id: &str) -> Result<()> {
+    cloud
+        .api
+        .ec2("DeleteVolume", json!({"VolumeId": id}), &["NotFound"])
+        .await
+}
+
+async fn find(cloud: &Cloud, id: &str) -> Result<Option<Found>> {
+    let listed = Volume::list(cloud).await?;
+    Ok(listed
+        .iter()
+        .find(|live| live.handle == id)
+        .and_then(Live::found::<Volume>)
+        .cloned())
 }
 
 /// A volume whose key cannot be used is accepted, and then fails or vanishes.
@@ -121,7 +158,7 @@ async fn await_available(cloud: &Cloud, id: &str) -> Result<()> {
         cloud.patience(),
         || async {
             let mut missing_until = missing_until.lock().await;
-            let Some(live) = find(cloud, id).await? else {
+            let Some(found) = find(cloud, id).await? else {
                 return if Instant::now() < *missing_until {
                     Ok(None)
                 } else {
@@ -129,11 +166,11 @@ async fn await_available(cloud: &Cloud, id: &str) -> Result<()> {
                 };
             };
             *missing_until = Instant::now() + STALE_LISTING;
-            match detail(&live, "state") {
+            match found.state.as_str() {
                 "creating" => Ok(None),
                 "error" => {
                     // It holds nothing yet, and the next run would take it for sound.
-                    Volume.delete(cloud, &live).await?;
+                    delete(cloud, id).await?;
                     Err(lost("failed"))
                 }
                 _ => Ok(Some(())),
@@ -154,16 +191,11 @@ pub async fn attach(cloud: &Cloud, volume: &str, instance: &str) -> Result<()> {
             return Ok(());
         };
         // It is in use either by a predecessor that is letting go, or by us after a lost reply.
-        let is_ours = |live: Live| detail(&live, "instance") == instance;
+        let is_ours = |found: Found| found.instance.as_deref() == Some(instance);
         if failure.is(&["VolumeInUse"]) && find(cloud, volume).await?.is_some_and(is_ours) {
             return Ok(());
         }
         Err(failure.error)
     })
     .await
-}
-
-/// The number in a size such as `50GB`.
-pub fn gigabytes(size: &str) -> u64 {
-    size.trim_end_matches("GB").parse().unwrap_or(0)
 }

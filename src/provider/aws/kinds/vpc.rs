@@ -1,16 +1,16 @@
 //! The cluster's own VPC.
 
 use async_trait::async_trait;
+use ipnet::Ipv4Net;
 use serde_json::json;
 
-use super::Kind;
-use crate::engine::{Live, Resource, poll};
+use super::{AwsKind, FIXED};
+use crate::engine::{Fields, Kind, Live, Resource, poll};
 use crate::error::Result;
-use crate::provider::aws::api::Listing;
+use crate::provider::aws::api::{Listing, Node};
 use crate::provider::aws::blockers::delete_naming_blockers;
 use crate::provider::aws::cloud::{Cloud, Creation};
 
-pub const KIND: &str = "vpc";
 pub const LISTING: Listing = Listing::ec2("DescribeVpcs", "vpcSet", Some(1000));
 const CREATION: Creation = Creation {
     action: "CreateVpc",
@@ -19,29 +19,23 @@ const CREATION: Creation = Creation {
     takes_token: false,
 };
 
-pub struct Vpc;
+pub struct Vpc {
+    pub range: Ipv4Net,
+}
 
 #[async_trait]
 impl Kind for Vpc {
-    async fn list(&self, cloud: &Cloud) -> Result<Vec<Live>> {
-        let found = cloud.marked(&LISTING).await?;
-        Ok(found
-            .iter()
-            .map(|vpc| {
-                cloud
-                    .found(KIND, vpc, "vpcId")
-                    .field("range", vpc.text("cidrBlock"))
-            })
-            .collect())
+    const NAME: &'static str = "vpc";
+    type Client = Cloud;
+    type Found = ();
+
+    fn fields(&self) -> Fields {
+        Fields::default().fixed("range", self.range, FIXED)
     }
 
     async fn create(&self, cloud: &Cloud, resource: &Resource) -> Result<()> {
         let id = cloud
-            .create_once(
-                resource,
-                &CREATION,
-                json!({"CidrBlock": resource.value("range")}),
-            )
+            .create_once::<Self>(resource, &CREATION, json!({"CidrBlock": self.range}))
             .await?;
         poll("the VPC to become available", cloud.patience(), || async {
             let found = cloud.marked(&LISTING).await?;
@@ -53,7 +47,23 @@ impl Kind for Vpc {
         .await
     }
 
-    async fn delete(&self, cloud: &Cloud, live: &Live) -> Result<()> {
+    async fn update(&self, cloud: &Cloud, resource: &Resource, live: &Live, (): &()) -> Result<()> {
+        cloud.relabel(resource, live).await
+    }
+
+    async fn delete(cloud: &Cloud, live: &Live, (): &()) -> Result<()> {
         delete_naming_blockers(cloud, live, "DeleteVpc", "VpcId", "vpc-id").await
+    }
+}
+
+#[async_trait]
+impl AwsKind for Vpc {
+    async fn list(cloud: &Cloud) -> Result<Vec<Live>> {
+        let live = |vpc: &Node| {
+            cloud
+                .found::<Self>(vpc, "vpcId", ())
+                .field("range", vpc.text("cidrBlock"))
+        };
+        Ok(cloud.marked(&LISTING).await?.iter().map(live).collect())
     }
 }

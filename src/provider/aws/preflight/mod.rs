@@ -10,10 +10,11 @@ use serde_json::json;
 
 use super::api::Listing;
 use super::cloud::Cloud;
-use super::kinds::{self, volume};
-use super::{images, launch};
+use super::images;
+use super::kinds::Volume;
+use super::launch::Shape;
 use crate::blueprint::Blueprint;
-use crate::engine::{Action, Change, Resource};
+use crate::engine::Change;
 use crate::error::Result;
 
 const ZONES: Listing = Listing::ec2("DescribeAvailabilityZones", "availabilityZoneInfo", None);
@@ -30,20 +31,19 @@ const LARGEST_BOOT_DISK: u64 = 16384;
 pub async fn problems(
     cloud: &Cloud,
     blueprint: &Blueprint,
-    changes: &[Change],
+    changes: &[&Change],
 ) -> Result<Vec<String>> {
-    let is_written = |change: &&Change| {
-        !matches!(change.action, Action::Keep | Action::Delete)
-            && kinds::named(&change.resource.kind).is_ok()
-    };
-    let written: Vec<&Change> = changes.iter().filter(is_written).collect();
+    let written: Vec<&Change> = changes
+        .iter()
+        .copied()
+        .filter(|change| change.to_write().is_some())
+        .collect();
     if written.is_empty() {
         return Ok(Vec::new());
     }
-    let machines: Vec<&Resource> = written
+    let machines: Vec<&Shape> = written
         .iter()
-        .map(|change| &change.resource)
-        .filter(|resource| resource.group.is_some())
+        .filter_map(|change| Shape::of(change.to_write()?))
         .collect();
     let (zone, (types, cpus), boot, network, usage) = try_join!(
         zone(cloud),
@@ -74,11 +74,11 @@ async fn zone(cloud: &Cloud) -> Result<Option<String>> {
 /// The problems, and the vCPUs of each type that exists.
 async fn machine_types(
     cloud: &Cloud,
-    machines: &[&Resource],
+    machines: &[&Shape],
 ) -> Result<(Vec<String>, BTreeMap<String, u64>)> {
     let wanted: BTreeSet<&str> = machines
         .iter()
-        .map(|machine| machine.value("machineType"))
+        .map(|machine| machine.machine_type.as_str())
         .collect();
     if wanted.is_empty() {
         return Ok(Default::default());
@@ -124,10 +124,10 @@ async fn machine_types(
     Ok((wanted.iter().filter_map(problem).collect(), cpus.collect()))
 }
 
-async fn boot_disks(cloud: &Cloud, machines: &[&Resource]) -> Result<BTreeSet<String>> {
+async fn boot_disks(cloud: &Cloud, machines: &[&Shape]) -> Result<BTreeSet<String>> {
     let wanted: BTreeSet<(&str, u64)> = machines
         .iter()
-        .map(|each| (each.value("image"), launch::boot_disk(each).0))
+        .map(|each| (each.image.as_str(), each.boot_disk.size.0.into()))
         .collect();
     let mut problems = BTreeSet::new();
     for (id, size) in wanted {
@@ -148,16 +148,14 @@ async fn boot_disks(cloud: &Cloud, machines: &[&Resource]) -> Result<BTreeSet<St
 }
 
 fn disk_types(written: &[&Change]) -> BTreeSet<String> {
-    let types = written
+    let disks = written
         .iter()
-        .map(|change| &change.resource)
-        .filter_map(|resource| match resource.kind.as_str() {
-            volume::KIND => Some(resource.value("type")),
-            _ => resource
-                .group
-                .as_ref()
-                .map(|_| launch::boot_disk(resource).1),
+        .filter_map(|change| change.to_write())
+        .filter_map(|resource| match resource.spec::<Volume>() {
+            Some(volume) => Some(&volume.disk),
+            None => Shape::of(resource).map(|shape| &shape.boot_disk),
         });
+    let types = disks.map(|disk| disk.kind.as_str());
     let unknown = types.filter(|kind| !DISK_TYPES.contains(kind));
     unknown
         .map(|kind| {

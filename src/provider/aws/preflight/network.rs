@@ -33,7 +33,7 @@ pub async fn problems(
     let created: Vec<&Resource> = written
         .iter()
         .filter(|change| change.action == Action::Create)
-        .map(|change| &change.resource)
+        .filter_map(|change| change.to_write())
         .collect();
     let mut problems = match cloud.settings.subnet.as_deref() {
         None => new_subnets(vpc, &subnets, &created),
@@ -68,11 +68,7 @@ fn new_subnets(vpc: &Node, existing: &[Node], created: &[&Resource]) -> Vec<Stri
         .filter_map(range)
         .collect();
     let problem = |resource: &&Resource| {
-        let wanted: Ipv4Net = resource
-            .value("range")
-            .parse()
-            .ok()
-            .filter(|_| resource.kind == subnet::KIND)?;
+        let wanted = resource.spec::<subnet::Subnet>()?.range;
         let cause = match existing
             .iter()
             .find(|subnet| range(subnet).is_some_and(|taken| overlap(taken, wanted)))
@@ -121,7 +117,8 @@ async fn existing_subnet(
     let table = route_table::of_subnet(&tables, id)
         .map(|(table, _)| table)
         .or_else(|| tables.iter().find(is_main));
-    let is_public = table.and_then(route::default_of).map(route::via) == Some(route::INTERNET);
+    let is_public =
+        table.and_then(route::default_of).and_then(route::via) == Some(route::Via::Internet);
     let checks = [
         (zone != cloud.settings.zone, format!("provider.aws.zone: {id} is in {zone}; use that zone")),
         (range(subnet) != Some(blueprint.node_cidr), format!("network.nodeCidr: {id} has the range {}; use that", subnet.text("cidrBlock"))),
@@ -131,15 +128,16 @@ async fn existing_subnet(
             "provider.aws.publicNodes: nodes in the masters' public subnet reach nothing without public addresses; set it to true, or give only `vpc`".into(),
         ),
     ];
-    let taken = created.iter().filter(|resource| resource.kind == interface::KIND).filter_map(|resource| {
-        let address = resource.value("address");
+    let taken = created.iter().filter_map(|resource| {
+        let address = resource.spec::<interface::Interface>()?.address.to_string();
         let holds = |each: &Node| each.text("privateIpAddress") == address;
-        let holder =
-            interfaces.iter().find(|each| holds(each) || each.items("privateIpAddressesSet").iter().any(holds))?;
+        let holder = interfaces
+            .iter()
+            .find(|each| holds(each) || each.items("privateIpAddressesSet").iter().any(holds))?;
         let holder = holder.text("networkInterfaceId");
         Some(format!(
             "{} needs the address {address}, which {holder} has; free it, or use another subnet",
-            resource.name
+            resource.name()
         ))
     });
     Ok(checks

@@ -7,16 +7,16 @@ use futures::try_join;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::engine::{Action, Change, Resource, retry};
+use crate::engine::{Action, Change, Kind, retry};
 use crate::error::Result;
 use crate::provider::aws::api::{Node, Request, Service};
 use crate::provider::aws::cloud::Cloud;
-use crate::provider::aws::kinds::volume::gigabytes;
-use crate::provider::aws::kinds::{address, volume, vpc};
-use crate::provider::aws::launch;
+
+use crate::provider::NAME_MARK;
+use crate::provider::aws::kinds::{Address, Volume, Vpc, address, volume, vpc};
+use crate::provider::aws::launch::Shape;
 use crate::provider::aws::machines::{self, Instances};
 use crate::provider::aws::tags::PART_OF;
-use crate::provider::{COUNT_FIELD, NAME_MARK};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Quota {
@@ -43,8 +43,12 @@ const VPCS: Quota = quota("VPCs", "vpc", "L-F678F1CE", 1);
 const GP3: Quota = quota("GB of gp3 disks", "ebs", "L-7A658B76", 1024);
 const GP2: Quota = quota("GB of gp2 disks", "ebs", "L-D18FCD1D", 1024);
 
-/// An amount of a quota, and the group or volume of ours that holds it.
-type Holding = (Quota, u64, Option<String>);
+struct Holding {
+    quota: Quota,
+    amount: u64,
+    /// The group or volume of ours that holds it.
+    holder: Option<String>,
+}
 
 pub struct Usage {
     limits: BTreeMap<Quota, u64>,
@@ -64,41 +68,51 @@ impl Usage {
             cloud.api.list(&vpc::LISTING, json!({})),
         )?;
         let ours = |node: &Node| {
-            node.tag("Name")
-                .filter(|_| node.tag(NAME_MARK) == Some(&cloud.cluster))
-                .map(String::from)
+            if node.tag(NAME_MARK) == Some(&cloud.cluster) {
+                node.tag("Name").map(String::from)
+            } else {
+                None
+            }
         };
         // Those of load balancers and other services are listed, but take no quota.
         let addresses = addresses
             .iter()
             .filter(|each| each.text("serviceManaged").is_empty());
         let mut holdings = vec![
-            (ADDRESSES, addresses.count() as u64, None),
-            (VPCS, vpcs.len() as u64, None),
+            Holding {
+                quota: ADDRESSES,
+                amount: addresses.count() as u64,
+                holder: None,
+            },
+            Holding {
+                quota: VPCS,
+                amount: vpcs.len() as u64,
+                holder: None,
+            },
         ];
         holdings.extend(Instances(instances).iter().filter_map(|each| {
             let cpus = each
                 .number("cpuOptions/coreCount")
                 .saturating_mul(each.number("cpuOptions/threadsPerCore"));
-            Some((
-                for_cpus(each.text("instanceType"), machines::is_spot(each))?,
-                cpus,
-                ours(each),
-            ))
+            Some(Holding {
+                quota: for_cpus(each.text("instanceType"), machines::is_spot(each))?,
+                amount: cpus,
+                holder: ours(each),
+            })
         }));
         holdings.extend(volumes.iter().filter_map(|each| {
             let holder = ours(each).map(|name| {
                 if each.tag(PART_OF).is_some() {
                     name
                 } else {
-                    format!("{}/{name}", volume::KIND)
+                    Volume::id(name).to_string()
                 }
             });
-            Some((
-                for_disk(each.text("volumeType"))?,
-                each.number("size"),
+            Some(Holding {
+                quota: for_disk(each.text("volumeType"))?,
+                amount: each.number("size"),
                 holder,
-            ))
+            })
         }));
         Ok(Self {
             limits: quotas
@@ -112,12 +126,9 @@ impl Usage {
 
     /// What a change replaces or grows is already counted as used, so only the rest is needed.
     pub fn problems(&self, written: &[&Change], cpus: &BTreeMap<String, u64>) -> Vec<String> {
-        let holder = |change: &Change| {
-            change
-                .resource
-                .group
-                .clone()
-                .unwrap_or_else(|| change.resource.id.clone())
+        let holder = |change: &Change| match change.runs() {
+            Some(runs) => runs.group().to_string(),
+            None => change.id.to_string(),
         };
         let changing: Vec<String> = written.iter().map(|change| holder(change)).collect();
         let demands: Vec<(Quota, u64)> = written
@@ -129,8 +140,8 @@ impl Usage {
                 let amounts = self
                     .holdings
                     .iter()
-                    .filter(|(each, _, holder)| each == quota && counts(holder));
-                amounts.fold(0u64, |sum, (_, amount, _)| sum.saturating_add(*amount))
+                    .filter(|each| each.quota == *quota && counts(&each.holder));
+                amounts.fold(0u64, |sum, each| sum.saturating_add(each.amount))
             };
             let (used, reused) = (
                 held(&|_| true),
@@ -151,28 +162,31 @@ impl Usage {
 }
 
 fn demand(change: &Change, cpus: &BTreeMap<String, u64>) -> Vec<(Quota, u64)> {
-    let resource: &Resource = &change.resource;
-    let amounts = match resource.kind.as_str() {
-        address::KIND if change.action == Action::Create => vec![(Some(ADDRESSES), 1)],
-        vpc::KIND if change.action == Action::Create => vec![(Some(VPCS), 1)],
-        volume::KIND => vec![(
-            for_disk(resource.value("type")),
-            gigabytes(resource.value("size")),
-        )],
-        _ if resource.group.is_some() => {
-            let count: u64 = resource.value(COUNT_FIELD).parse().unwrap_or(0);
-            let (machine_type, (size, disk_type)) =
-                (resource.value("machineType"), launch::boot_disk(resource));
-            let each = cpus.get(machine_type).copied().unwrap_or(0);
-            vec![
-                (
-                    for_cpus(machine_type, resource.value("spot") == "true"),
-                    count.saturating_mul(each),
-                ),
-                (for_disk(disk_type), count * size),
-            ]
-        }
-        _ => Vec::new(),
+    let Some(resource) = change.to_write() else {
+        return Vec::new();
+    };
+    let is_new = change.action == Action::Create;
+    let amounts = if is_new && resource.spec::<Address>().is_some() {
+        vec![(Some(ADDRESSES), 1)]
+    } else if is_new && resource.spec::<Vpc>().is_some() {
+        vec![(Some(VPCS), 1)]
+    } else if let Some(Volume { disk, .. }) = resource.spec() {
+        vec![(for_disk(&disk.kind), disk.size.0.into())]
+    } else if let (Some(shape), Some(runs)) = (Shape::of(resource), &resource.runs) {
+        let count = u64::from(runs.count());
+        let each = cpus.get(&shape.machine_type).copied().unwrap_or(0);
+        vec![
+            (
+                for_cpus(&shape.machine_type, shape.spot),
+                count.saturating_mul(each),
+            ),
+            (
+                for_disk(&shape.boot_disk.kind),
+                count * u64::from(shape.boot_disk.size.0),
+            ),
+        ]
+    } else {
+        Vec::new()
     };
     amounts
         .into_iter()

@@ -1,0 +1,62 @@
+//! What a cluster has where its profile is silent. State keeps these, so a newer scaleout changes nothing unasked.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Capabilities, MachineDefaults};
+use crate::profile::{Period, Profile, Size, Version};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Defaults {
+    pub version: Version,
+    pub dns_domain: String,
+    pub certificate_validity: Period,
+    pub machines: MachineDefaults,
+    /// Of masters and the proxy.
+    pub master_boot_disk: Size,
+    pub node_boot_disk: Size,
+    pub data_disk: Size,
+    pub image: String,
+    /// Of machines that run Mizar.
+    pub mizar_host_image: String,
+    pub mizar_tag: String,
+    /// Mizar's own script prepares its hosts, which must then run Ubuntu. A change would restart its daemons.
+    pub mizar_prepares_hosts: bool,
+    /// An image whose name does not tell its distribution is taken to have a usable etcd package.
+    pub trusts_unknown_images: bool,
+}
+
+impl Defaults {
+    /// For a new cluster.
+    pub fn current(profile: &Profile, capabilities: &Capabilities) -> Self {
+        Self {
+            version: crate::profile::Flavor::default_version(profile.release.distribution),
+            dns_domain: Profile::DEFAULT_DNS_DOMAIN.into(),
+            certificate_validity: Profile::DEFAULT_CERTIFICATE_VALIDITY,
+            machines: capabilities.machine_defaults.clone(),
+            master_boot_disk: Size(50),
+            node_boot_disk: Size(100),
+            data_disk: Size(50),
+            image: "debian-12".into(),
+            mizar_host_image: "debian-12".into(),
+            mizar_tag: "0.91".into(),
+            mizar_prepares_hosts: false,
+            trusts_unknown_images: false,
+        }
+    }
+
+    /// The profile with its cluster-wide settings stated. Those of machines end up in the blueprint's groups.
+    pub fn applied_to(&self, profile: &Profile) -> Profile {
+        let mut resolved = profile.clone();
+        resolved.release.version.get_or_insert(self.version);
+        resolved
+            .network
+            .dns_domain
+            .get_or_insert_with(|| self.dns_domain.clone());
+        resolved
+            .certificates
+            .validity
+            .get_or_insert(self.certificate_validity);
+        resolved
+    }
+}

@@ -1,0 +1,250 @@
+//! Carries out the steps of a rollout. Their order is decided by then.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, Semaphore};
+
+use super::boot::Boot;
+use super::plan::LivePlan;
+use super::publish::Publisher;
+use super::rollout::{Batch, Step, Task};
+use super::{Cluster, Note, drain, orphans, tenants};
+use crate::blueprint::Group;
+use crate::distribution::manifests;
+use crate::engine::{self, Action, Change, Event, OnFailure, Runs, poll};
+use crate::error::{Context, Error, Result};
+use crate::id::{GroupId, PartitionId};
+use crate::kube::ObjectSet;
+use crate::state::{LOCK_KEY, STATE_KEY};
+
+/// Each holds a few parts in memory.
+const PARALLEL_UPLOADS: usize = 3;
+
+struct Executor<'a> {
+    cluster: &'a Cluster,
+    planned: &'a LivePlan,
+    limit: Duration,
+    note: Note<'a>,
+    uploads: Semaphore,
+    publisher: Publisher<'a>,
+    /// By group, the bundle that its machines must come to run.
+    fingerprints: Mutex<HashMap<GroupId, String>>,
+}
+
+/// State is saved before the first change, so whatever happens next can be resumed. `limit` bounds each wait.
+pub async fn apply(
+    cluster: &mut Cluster,
+    planned: &LivePlan,
+    limit: Duration,
+    note: Note<'_>,
+    report: &dyn Fn(Event),
+) -> Result<()> {
+    let (store, rollout) = (&cluster.store, &planned.plan.rollout);
+    if planned.plan.old.is_none() {
+        let mut leftovers = store.keys("").await?;
+        leftovers.retain(|key| key != LOCK_KEY && key != STATE_KEY);
+        store.delete_all(leftovers).await?;
+    } else if !planned.options.machines_only && planned.plan.has_changes() {
+        let view = cluster.fleet.view().await?;
+        cluster
+            .fleet
+            .forget(|name| {
+                !view
+                    .machines
+                    .iter()
+                    .any(|machine| *machine.name == *name && machine.running)
+            })
+            .await?;
+    }
+    if planned.is_state_changed {
+        cluster.state.save(store).await?;
+    }
+    let mut fingerprints = HashMap::new();
+    for task in rollout.tasks() {
+        if let Step::Publish(publish) = &task.step {
+            fingerprints.insert(publish.group.clone(), publish.digest.clone());
+        }
+    }
+    let executor = Executor {
+        cluster,
+        planned,
+        limit,
+        note,
+        uploads: Semaphore::new(PARALLEL_UPLOADS),
+        publisher: Publisher::new(cluster, planned),
+        fingerprints: Mutex::new(fingerprints),
+    };
+    engine::execute(
+        rollout,
+        OnFailure::Stop,
+        async |task| Box::pin(executor.run(task)).await,
+        report,
+    )
+    .await?;
+    if cluster.state.previous.take().is_some() {
+        cluster.state.save(&cluster.store).await?;
+    }
+    cluster.fleet.refresh().await;
+    Ok(())
+}
+
+impl Executor<'_> {
+    async fn run(&self, task: &Task) -> Result<()> {
+        let (cluster, store) = (self.cluster, &self.cluster.store);
+        match &task.step {
+            Step::Cloud(change) => self.change(change).await,
+            Step::Upload { key, path } => self.upload(key, path.as_deref()).await,
+            Step::DeleteArtifact { key } => store.delete(key).await,
+            Step::Release(batch) => {
+                let fingerprint = self
+                    .publisher
+                    .release(self.group(&batch.pool)?, &batch.machines)
+                    .await?;
+                self.expect(&batch.pool, fingerprint).await
+            }
+            Step::AwaitReady(batch) => self.await_batch(batch).await,
+            Step::Publish(publish) => {
+                let has_older = task.action == Action::Update;
+                let fingerprint = self
+                    .publisher
+                    .publish(self.group(&publish.group)?, has_older)
+                    .await?;
+                self.expect(&publish.group, fingerprint).await
+            }
+            Step::DeleteBundle { folder, .. } => store.delete_all(store.keys(folder).await?).await,
+            Step::AwaitBoot(group) => self.boot(group).await?.wait_for_group().await,
+            Step::Manifests { partition, .. } => self.apply_manifests(*partition).await,
+            Step::Tenant { partition, name } => {
+                tenants::create(&cluster.api_of(*partition).await?, name, self.limit).await
+            }
+            Step::Networks(partition) => {
+                tenants::repair_networks(
+                    &cluster.api_of(*partition).await?,
+                    &cluster.blueprint,
+                    *partition,
+                    self.limit,
+                )
+                .await
+            }
+            Step::Addons { partition, .. } | Step::DeleteAddons(partition) => {
+                ObjectSet::Addons
+                    .apply(
+                        &cluster.api_of(*partition).await?,
+                        self.planned.plan.addons.of(*partition),
+                    )
+                    .await
+            }
+            Step::Drain { pool, machines } => {
+                drain::drain(cluster, pool, machines, self.limit).await
+            }
+            Step::DeleteOrphans { partition, .. } => orphans::remove(cluster, *partition).await,
+        }
+    }
+
+    fn group(&self, name: &GroupId) -> Result<&Group> {
+        self.cluster
+            .blueprint
+            .group(name)
+            .ok_or_else(|| Error::failed(format!("the plan has no group {name}")))
+    }
+
+    async fn expect(&self, group: &GroupId, fingerprint: String) -> Result<()> {
+        self.fingerprints
+            .lock()
+            .await
+            .insert(group.clone(), fingerprint);
+        Ok(())
+    }
+
+    async fn boot(&self, group: &GroupId) -> Result<Boot<'_>> {
+        let fingerprint = self
+            .fingerprints
+            .lock()
+            .await
+            .get(group)
+            .cloned()
+            .unwrap_or_default();
+        Ok(Boot::new(
+            self.cluster,
+            self.group(group)?,
+            fingerprint,
+            self.limit,
+            self.note,
+        ))
+    }
+
+    async fn change(&self, change: &Change) -> Result<()> {
+        let provider = &*self.cluster.provider;
+        change.delete(provider).await?;
+        if let Some(Runs::Machine { machine, .. }) =
+            change.to_delete().and_then(|live| live.runs.as_ref())
+        {
+            self.cluster.fleet.forget(|name| **machine == *name).await?;
+        }
+        change.write(provider).await
+    }
+
+    async fn upload(&self, key: &str, path: Option<&Path>) -> Result<()> {
+        let path = path.ok_or_else(|| {
+            Error::failed(format!(
+                "{key} is neither in the store nor on this computer"
+            ))
+        })?;
+        let _turn = self
+            .uploads
+            .acquire()
+            .await
+            .context("cannot queue an upload")?;
+        self.cluster.store.upload(key, path).await
+    }
+
+    async fn await_batch(&self, batch: &Batch) -> Result<()> {
+        let Err(error) = self
+            .boot(&batch.pool)
+            .await?
+            .wait_for_batch(&batch.machines)
+            .await
+        else {
+            return Ok(());
+        };
+        let names = batch.machines.join(", ");
+        Err(match self.publisher.take_back(self.group(&batch.pool)?, &batch.machines).await {
+            Ok(()) => error.hint(format!(
+                "the pool's earlier bundle was given back to {names}, and later batches were not touched. Fix or restore the profile, and run `scaleout up` again"
+            )),
+            Err(failure) => error.hint(format!(
+                "the pool's earlier bundle could not be given back to {names} ({failure}). Fix or restore the profile, and run `scaleout up` again"
+            )),
+        })
+    }
+
+    async fn apply_manifests(&self, partition: PartitionId) -> Result<()> {
+        let (blueprint, control_plane) = (
+            &self.cluster.blueprint,
+            self.cluster.control_plane(partition)?,
+        );
+        let attempt = || async {
+            let api = self.cluster.api(control_plane).await?;
+            let reply = api.ask(blueprint.flavor.api.health_path()).await?;
+            if reply.status.is_success() {
+                Ok(Some(api))
+            } else {
+                Err(Error::retryable(reply.complaint()))
+            }
+        };
+        let master = &control_plane.first_master().group;
+        let hint = format!(
+            "read `scaleout logs {master}`; on a cloud, check that network.allowedCidrs holds this computer's address"
+        );
+        // A little longer than the masters' own boot, whose failure says more.
+        let limit = self.limit + Duration::from_secs(5);
+        let api = poll(&format!("the API server of {partition}"), limit, attempt)
+            .await
+            .map_err(|error| error.hint(hint))?;
+        ObjectSet::Manifests
+            .apply(&api, &manifests::of(blueprint, control_plane)?)
+            .await
+    }
+}

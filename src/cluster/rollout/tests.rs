@@ -1,0 +1,375 @@
+//! Golden rollouts, and rules that hold for any pair of profiles in any state of health.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use proptest::prelude::*;
+
+use super::{Extent, Rollout, Step, invariants, plan};
+use crate::blueprint::{Blueprint, ControlPlane};
+use crate::cluster::Addons;
+use crate::cluster::observed::{MachineHealth, Observed};
+use crate::cluster::plan::{NO_CLUSTER_ID, desired_offline};
+use crate::engine::{Handle, Task as _};
+use crate::id::GroupId;
+use crate::testing::{blueprint, grown, seeded};
+
+const GCE: &str = "provider: {gce: {project: my-project, zone: us-west2-b}}";
+const AWS: &str = "provider: {aws: {zone: us-west-2a}}";
+const REPLICAS: &str = "tenantPartitions: {master: {replicas: 3}}";
+
+struct Case {
+    new: Blueprint,
+    observed: Observed,
+}
+
+impl Case {
+    /// None where the change is refused.
+    fn of(old: &str, new: &str) -> Option<Self> {
+        let old = blueprint(old);
+        let observed =
+            Observed::after_applying(&old, desired_offline(&old, &Addons::default()).unwrap());
+        Some(Self {
+            new: grown(new, Some(&old)).ok()?,
+            observed,
+        })
+    }
+
+    fn machine(&mut self, name: &str) -> &mut MachineHealth {
+        self.observed
+            .health
+            .machines
+            .iter_mut()
+            .find(|machine| &*machine.id == name)
+            .unwrap()
+    }
+
+    fn rollout(&self) -> Rollout {
+        let desired = desired_offline(&self.new, &Addons::default()).unwrap();
+        plan(
+            &self.new,
+            desired,
+            self.observed.clone(),
+            NO_CLUSTER_ID,
+            Extent::Everything,
+        )
+        .unwrap_or_else(|error| panic!("{error}"))
+    }
+}
+
+fn case(old: &str, new: &str) -> Case {
+    Case::of(old, new).unwrap()
+}
+
+fn break_unit(machine: &mut MachineHealth, is_etcd: bool) {
+    machine.obstacle = Some("a unit keeps exiting".into());
+    if let Some(agent) = &mut machine.agent {
+        agent.is_etcd_up &= !is_etcd;
+        agent.is_api_up &= !is_etcd;
+    }
+}
+
+/// Each pending step, with the nearest pending steps that it waits for.
+fn text(rollout: &Rollout) -> String {
+    let pending_before = |task: Handle| -> BTreeSet<Handle> {
+        rollout
+            .ancestors([task])
+            .into_iter()
+            .filter(|before| rollout[*before].is_pending())
+            .collect()
+    };
+    let mut text = String::new();
+    for (handle, task) in rollout.entries().filter(|(_, task)| task.is_pending()) {
+        let before = pending_before(handle);
+        let implied = rollout.ancestors(before.iter().copied());
+        let nearest: Vec<String> = before
+            .difference(&implied)
+            .map(|task| rollout[*task].id().to_string())
+            .collect();
+        text += &format!("{} {}", task.action.name(), task.id());
+        if let Some(machines) = task.settings().get("machines") {
+            text += &format!(" [{machines}]");
+        }
+        if !nearest.is_empty() {
+            text += &format!("\n    after {}", nearest.join(", "));
+        }
+        text += "\n";
+    }
+    text.replace("demo-", "")
+}
+
+fn pools(pools: &str) -> String {
+    format!("resourcePartitions: {{pools: {{{pools}}}}}")
+}
+
+fn in_batches() -> Case {
+    let old = format!(
+        "{}\nrollout: {{maxUnavailable: 40%}}",
+        pools("a: {count: 6}")
+    );
+    case(&old, &format!("{old}\nlogLevel: 3"))
+}
+
+#[test]
+fn a_renamed_pool_comes_up_before_the_old_one_is_drained() {
+    insta::assert_snapshot!(text(
+        &case(&pools("a: {count: 2}"), &pools("b: {count: 2}")).rollout()
+    ));
+}
+
+#[test]
+fn a_shrinking_pool_is_drained_after_its_master_is_repaired() {
+    let new = format!(
+        "{GCE}\n{}\ncomponents: {{apiServer: {{flags: {{v: 3}}}}}}",
+        pools("a: {count: 1}")
+    );
+    insta::assert_snapshot!(text(
+        &case(&format!("{GCE}\n{}", pools("a: {count: 3}")), &new).rollout()
+    ));
+}
+
+#[test]
+fn replicas_go_one_at_a_time_and_before_the_nodes() {
+    insta::assert_snapshot!(text(
+        &case(REPLICAS, &format!("{REPLICAS}\nlogLevel: 3")).rollout()
+    ));
+}
+
+#[test]
+fn a_pool_restarts_one_node_and_then_batches() {
+    insta::assert_snapshot!(text(&in_batches().rollout()));
+}
+
+#[test]
+fn a_removed_partition_is_drained_before_the_others_forget_it() {
+    let with = |count: u32| {
+        format!("release: {{distribution: arktos}}\nresourcePartitions: {{count: {count}}}")
+    };
+    insta::assert_snapshot!(text(&case(&with(2), &with(1)).rollout()));
+}
+
+#[test]
+fn a_new_partition_answers_before_the_others_learn_of_it() {
+    let with = |count: u32| {
+        format!("release: {{distribution: arktos}}\ntenantPartitions: {{count: {count}}}")
+    };
+    insta::assert_snapshot!(text(&case(&with(1), &with(2)).rollout()));
+}
+
+#[test]
+fn the_order_of_replicas_follows_etcd_and_not_the_other_units() {
+    let mut case = case(
+        REPLICAS,
+        &format!("{REPLICAS}\ncomponents: {{etcd: {{flags: {{snapshot-count: 5}}}}}}"),
+    );
+    break_unit(case.machine("demo-tp-1-master-002"), false);
+    break_unit(case.machine("demo-tp-1-master-003"), true);
+    insta::assert_snapshot!(text(&case.rollout()));
+}
+
+#[test]
+fn without_a_quorum_all_replicas_change_at_once() {
+    let mut case = case(
+        REPLICAS,
+        &format!("{REPLICAS}\ncomponents: {{etcd: {{flags: {{snapshot-count: 5}}}}}}"),
+    );
+    break_unit(case.machine("demo-tp-1-master-002"), true);
+    break_unit(case.machine("demo-tp-1-master-003"), true);
+    let text = text(&case.rollout());
+    assert!(
+        text.contains("update bundle/tp-1-master-003") && !text.contains("after boot/"),
+        "{text}"
+    );
+}
+
+#[test]
+fn an_interrupted_rollout_takes_up_with_the_machines_that_are_left() {
+    let mut case = in_batches();
+    let desired = desired_offline(&case.new, &Addons::default()).unwrap();
+    let digest = &desired.bundles.last().unwrap().digest;
+    for done in 1..=3 {
+        case.machine(&format!("demo-rp-1-a-{done}"))
+            .agent
+            .as_mut()
+            .unwrap()
+            .applied
+            .clone_from(digest);
+    }
+    let text = text(&case.rollout());
+    assert!(
+        text.contains("batch/rp-1-a#1 [rp-1-a-4]")
+            && text.contains("batch/rp-1-a#2 [rp-1-a-5 rp-1-a-6]"),
+        "{text}"
+    );
+}
+
+#[test]
+fn each_invariant_notices_a_rollout_without_its_edges() {
+    let cases = [
+        (
+            case(REPLICAS, &format!("{REPLICAS}\nlogLevel: 3")),
+            &["could be changed while", "control planes change before"][..],
+        ),
+        (
+            case(&pools("a: {count: 2}"), &pools("b: {count: 2}")),
+            &[
+                "not been drained",
+                "room before a drain",
+                "nothing is removed",
+            ],
+        ),
+        (
+            case(
+                &format!("{AWS}\n{}", pools("a: {count: 3}")),
+                &format!("{AWS}\n{}", pools("a: {count: 2}")),
+            ),
+            &["not been drained"],
+        ),
+        (
+            in_batches(),
+            &[
+                "one after another",
+                "judged by its new bundle",
+                "gets its bundle last",
+            ],
+        ),
+    ];
+    for (case, rules) in cases {
+        let mut unordered = Rollout::default();
+        case.rollout().map(|task| unordered.add(task));
+        let said = invariants::violations(
+            &unordered,
+            &case.new,
+            &case.observed.health,
+            Extent::Everything,
+        )
+        .join("\n");
+        for rule in rules {
+            assert!(said.contains(rule), "{rule}: {said}");
+        }
+    }
+}
+
+/// What a live cluster cannot change.
+fn lasting() -> impl Strategy<Value = (String, u32)> {
+    let provider = prop::sample::select(vec!["provider: {local: {}}", GCE, AWS]);
+    let distribution = prop::sample::select(vec!["arktos", "kubernetes"]);
+    let replicas = prop::sample::select(vec![1, 3, 5]);
+    (provider, distribution, replicas).prop_map(|(provider, distribution, replicas)| {
+        (
+            format!("{provider}\nrelease: {{distribution: {distribution}}}"),
+            replicas,
+        )
+    })
+}
+
+#[derive(Clone, Debug)]
+struct Edit {
+    tps: u32,
+    rps: u32,
+    counts: [Option<u32>; 2],
+    sizes: [u32; 2],
+    log_level: u32,
+    max_unavailable: Option<u32>,
+}
+
+prop_compose! {
+    fn edit()(tps in 1..=2u32, rps in 2..=3u32, counts in [prop::option::of(0..5u32), prop::option::of(0..5u32)], sizes in [50..52u32, 50..52u32], log_level in 1..3u32, max_unavailable in prop::option::of(1..3u32)) -> Edit {
+        Edit { tps, rps, counts, sizes, log_level, max_unavailable }
+    }
+}
+
+impl Edit {
+    fn profile(&self, (lasting, replicas): &(String, u32)) -> String {
+        let Self {
+            tps,
+            rps,
+            counts,
+            sizes: [master_disk, node_disk],
+            log_level,
+            max_unavailable,
+        } = self;
+        let pool = |(name, count): (&str, &Option<u32>)| {
+            Some(format!(
+                "{name}: {{count: {}, bootDisk: {node_disk}GB}}",
+                (*count)?
+            ))
+        };
+        let pools: Vec<String> = ["a", "b"]
+            .into_iter()
+            .zip(counts)
+            .filter_map(pool)
+            .collect();
+        let rollout = max_unavailable
+            .map(|most| format!("rollout: {{maxUnavailable: {most}}}"))
+            .unwrap_or_default();
+        format!(
+            "{lasting}\nlogLevel: {log_level}\n{rollout}\n\
+             tenantPartitions: {{count: {tps}, master: {{replicas: {replicas}, bootDisk: {master_disk}GB}}}}\n\
+             resourcePartitions: {{count: {rps}, pools: {{{}}}}}",
+            pools.join(", ")
+        )
+    }
+}
+
+/// Runs a rollout as early as its edges allow, and returns for each etcd the most members down at a time, and those down at first.
+fn most_members_down(case: &Case, rollout: &Rollout) -> Vec<(usize, usize)> {
+    // A pending step takes one tick.
+    let mut ends: BTreeMap<Handle, usize> = BTreeMap::new();
+    for (handle, task) in rollout.entries() {
+        let start: usize = rollout
+            .needs(handle)
+            .iter()
+            .map(|needed| ends[needed])
+            .max()
+            .unwrap_or(0);
+        ends.insert(handle, start + usize::from(task.is_pending()));
+    }
+    let health = &case.observed.health;
+    let serving =
+        case.new.control_planes.iter().filter(|control_plane| {
+            control_plane.is_replicated() && health.has_quorum(control_plane)
+        });
+    let of_control_plane = |control_plane: &ControlPlane| {
+        let is_down = |master: &GroupId, tick: usize| {
+            let changes = rollout.select(|task| match &task.step {
+                Step::Cloud(change) => {
+                    task.is_pending() && change.runs().is_some_and(|runs| runs.group() == master)
+                }
+                Step::Publish(publish) => task.is_pending() && publish.group == *master,
+                _ => false,
+            });
+            let boot = rollout
+                .select(|task| matches!(&task.step, Step::AwaitBoot(group) if group == master))[0];
+            (!health.is_etcd_up(master) || changes.iter().any(|change| ends[change] <= tick))
+                && tick <= ends[&boot]
+        };
+        let down_at = |tick| {
+            control_plane
+                .masters()
+                .filter(|master| is_down(master, tick))
+                .count()
+        };
+        let last = ends.values().copied().max().unwrap_or(0);
+        ((0..=last).map(down_at).max().unwrap_or(0), down_at(0))
+    };
+    serving.map(of_control_plane).collect()
+}
+
+proptest! {
+    #![proptest_config(seeded(64))]
+
+    #[test]
+    fn any_change_has_a_safe_order_and_ends_in_an_empty_plan(lasting in lasting(), old in edit(), new in edit(), faults in prop::collection::vec(any::<(prop::sample::Index, bool)>(), 0..3)) {
+        let Some(mut case) = Case::of(&old.profile(&lasting), &new.profile(&lasting)) else { return Err(TestCaseError::reject("refused")) };
+        for (index, is_etcd) in faults {
+            break_unit(index.get_mut(&mut case.observed.health.machines), is_etcd);
+        }
+        // Planning checks the invariants.
+        let rollout = case.rollout();
+        for (most, at_first) in most_members_down(&case, &rollout) {
+            prop_assert!(most <= at_first.max(1), "{}", text(&rollout));
+        }
+        case.observed = Observed::after_applying(&case.new, desired_offline(&case.new, &Addons::default()).unwrap());
+        prop_assert_eq!(text(&case.rollout()), "");
+    }
+}

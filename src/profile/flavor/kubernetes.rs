@@ -1,0 +1,30 @@
+//! Stock Kubernetes.
+
+use super::{ApiDialect, Flavor, NodeIdentity, Topology};
+use crate::profile::{Runtime, Version};
+
+pub const DEFAULT_VERSION: Version = Version::new(1, 34, 3);
+
+pub fn flavor(version: Version) -> Flavor {
+    Flavor {
+        title: "Kubernetes",
+        topology: Topology::SeparateClusters,
+        has_tenants: false,
+        runtime: Runtime::Containerd,
+        runtime_reason: "Kubernetes has had no Docker support since 1.24; use containerd",
+        cgroup: (version >= Version::new(1, 35, 0)).then_some(2),
+        node_identity: NodeIdentity::Bootstrapped,
+        api: ApiDialect::Current,
+        is_published: true,
+        upgrades_by_minor_version: true,
+    }
+}
+
+pub fn version_problem(version: Version) -> Option<String> {
+    (version < Version::new(1, 28, 0)).then(|| {
+        format!(
+            "Kubernetes {version} is older than 1.28, the oldest that scaleout has flags for; use a newer one, \
+             or set release.distribution: arktos"
+        )
+    })
+}

@@ -1,0 +1,70 @@
+//! What AWS offers.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::json;
+
+use super::cloud::Cloud;
+use super::{graph, kinds, launch};
+use crate::blueprint::{Blueprint, Capabilities, Exposure, Group, MachineDefaults, PodRouting};
+use crate::engine::{Kind, Resource, ResourceId};
+use crate::error::Result;
+use crate::profile::Aws;
+use crate::provider::{Inputs, Platform, Provider};
+use crate::template;
+
+#[async_trait]
+impl Platform for Aws {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            name: "aws",
+            location: vec![
+                Some(self.zone.clone()),
+                self.vpc.clone(),
+                self.subnet.clone(),
+            ],
+            machine_defaults: MachineDefaults {
+                master_type: "m6i.xlarge".into(),
+                node_type: "m6i.large".into(),
+                boot_disk_type: "gp3".into(),
+                data_disk_type: "gp3".into(),
+            },
+            sizes_machines: true,
+            only_image: None,
+            max_machines: None,
+            pod_routing: PodRouting::Overlay,
+            plans_nodes: false,
+            has_existing_subnet: self.subnet.is_some(),
+            exposure: Exposure::Firewalled {
+                public_masters: true,
+                public_nodes: self.public_nodes,
+            },
+            outbound_remedy: None,
+            starts_at_once: false,
+            agent_interval: Duration::from_secs(5),
+            listing_interval: Duration::from_secs(2),
+        }
+    }
+
+    fn resources(&self, blueprint: &Blueprint, inputs: &Inputs) -> Result<Vec<Resource>> {
+        graph::resources(self, blueprint, inputs)
+    }
+
+    fn public_address_id(&self, _: &Blueprint, group: &Group) -> ResourceId {
+        kinds::Address::id(&group.name)
+    }
+
+    fn boot_fragment(&self, store_name: &str) -> Result<String> {
+        let values = json!({"bucket": store_name, "region": self.region(), "data_volume": launch::NO_VOLUME_YET});
+        template::render(include_str!("../../../templates/boot/aws.sh"), &values)
+    }
+
+    async fn connect(
+        &self,
+        cluster_name: &str,
+        timeout: Option<Duration>,
+    ) -> Result<Box<dyn Provider>> {
+        Ok(Box::new(Cloud::new(self, cluster_name, timeout)?))
+    }
+}
