@@ -73,7 +73,10 @@ def test_the_fixture_is_what_the_real_binaries_accept(binary):
     said = subprocess.run(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
     )
-    assert set(re.findall(r"(?m)^ +(?:-\w, )?--?([a-z][\w-]*)", said.stdout)) == FLAGS[binary]
+    flags = set(re.findall(r"(?m)^ +(?:-\w, )?--?([a-z][\w-]*)", said.stdout))
+    # This one depends on how a build treats the in-tree GCE provider, and scaleout never passes it.
+    optional = {"cloud-provider-gce-lb-src-cidrs"}
+    assert flags - optional == FLAGS[binary] - optional
 
 
 def test_mizar_comes_in_order_with_its_daemon_set_on_the_first_partition(scaleout):

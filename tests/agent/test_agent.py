@@ -24,6 +24,22 @@ def test_the_agent_comes_from_the_bundle_and_replaces_itself(node):
         assert node.path(AGENT).read_text() == working
 
 
+def test_a_pinned_machine_follows_its_own_bundle_until_the_pin_goes(node):
+    manifest = node.bundles / "manifest"
+    old = node.publish()
+    current = manifest.read_text()
+    node.binaries["/opt/scaleout/bin/kubelet"] = b"second"
+    new = node.publish()
+    manifest.rename(node.bundles / f"{new}.manifest")
+    manifest.write_text(f"{current}pin {new} {node.name}0\n")
+    with node.booted():
+        node.await_report(f"stage running\napplied {old}")
+        for pins, wanted in [(f"pin {new} {node.name}\n", new), ("", old)]:
+            (node.bundles / "next").write_text(current + pins)
+            (node.bundles / "next").rename(manifest)
+            node.await_report(f"stage running\napplied {wanted}")
+
+
 def test_a_newer_manifest_is_refused_with_the_reason(node):
     node.lines[node.lines.index("protocol 1")] = "protocol 2"
     fingerprint = node.publish()

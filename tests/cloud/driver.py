@@ -27,7 +27,7 @@ class Operator:
     def __init__(self, cloud, folder, release, name="perf"):
         """Has a home of its own, so two operators share nothing but the cloud."""
         self.cloud, self.folder, self.name = cloud, folder, name
-        self.home = folder / "home"
+        self.home, self.binary = folder / "home", BINARY
         folder.mkdir(parents=True, exist_ok=True)
         self.env = {"PATH": os.environ["PATH"], "HOME": str(folder), **cloud.env()}
         self.env |= {"SCALEOUT_HOME": str(self.home), "SCALEOUT_RETRY_SECONDS": "20"}
@@ -53,7 +53,7 @@ class Operator:
 
     def run(self, *arguments, status=0, timeout=120):
         """Run a command and require this exit status, or any with None."""
-        command = [BINARY, *map(str, arguments)]
+        command = [self.binary, *map(str, arguments)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         # The stand-in must not strike before `kill` knows the process.
         with self.cloud.lock:

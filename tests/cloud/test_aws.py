@@ -277,7 +277,7 @@ def test_public_nodes_need_no_nat_gateway(cloud, operator):
         assert operator.pending() == {}
 
 
-def test_drift_is_shown_and_mended(cloud, operator):
+def test_drift_is_shown_and_repaired(cloud, operator):
     operator.up()
     built, rules = census(cloud), set(cloud.rules())
     cloud.find("firewall", "perf-tp-master")["_rules"] += [
@@ -298,6 +298,15 @@ def test_drift_is_shown_and_mended(cloud, operator):
     operator.up()
     assert (census(cloud), set(cloud.rules()), operator.pending()) == (built, rules, {})
     assert all(cloud.has_way_out(each["_interface"]) for each in cloud.all("i"))
+
+
+def test_a_field_that_cannot_be_read_is_unknown_and_never_taken_as_equal(cloud, operator):
+    operator.up()
+    tags = cloud.groups["perf-rp-1-default"]["_tags"]
+    tags[:] = [tag for tag in tags if tag["Key"] != "scaleout-note-machineType"]
+    [group] = [step for step in operator.plan()["resources"] if step["action"] != "keep"]
+    assert (group["id"], group["action"]) == ("auto-scaling-group/perf-rp-1-default", "replace")
+    assert group["changes"] == [{"field": "machineType", "from": "(unknown)", "to": "m6i.large"}]
 
 
 def test_a_lost_master_returns_on_its_volume_and_addresses(cloud, operator):

@@ -138,6 +138,9 @@ def test_kubernetes_with_a_bare_master(prepared_kubernetes, cloud, operator, boo
     def is_bare(vm):
         return vm.name == MASTER or (has_guest_agent and is_node(vm))
 
+    # These read all of etcd again and again, which one emulated processor cannot afford.
+    gates = {"SizeBasedListCostEstimate": False, "DetectCacheInconsistency": False}
+    operator.edit({"components.apiServer.featureGates": gates})
     operator.edit({"tenantPartitions.master.dataDisk": "20GB"})
     with booted(prepared_kubernetes, is_bare) as booter:
         verify(operator, "up", "--yes")

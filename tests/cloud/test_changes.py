@@ -1,11 +1,12 @@
 """Editing the profile touches only what must change, and does what the plan promised."""
 
+import json
 import random
 import shutil
 
 import pytest
 
-from .driver import ALLOW_DATA_LOSS, TWO_BY_TWO, census, inventory
+from .driver import ALLOW_DATA_LOSS, TWO_BY_TWO, census, inventory, names
 
 
 def apply(operator, changes, *arguments):
@@ -84,12 +85,43 @@ def test_one_partitions_scheduler_changes_one_bundle(cloud, operator, release, c
 def test_a_bigger_master_keeps_its_data_and_addresses(cloud, operator):
     operator.up()
     before = next(vm for vm in cloud.vms() if vm.disk)
-    bigger = {"machineType": cloud.machine_type(8), "dataDisk": "80GB"}
-    _, went, _ = apply(operator, {"tenantPartitions.master": bigger})
+    _, went, _ = apply(operator, {"tenantPartitions.master.machineType": cloud.machine_type(8)})
     after = next(vm for vm in cloud.vms() if vm.disk)
     assert {kind for kind, _ in went} <= {"instance"}
     assert (after.disk.id, after.address) == (before.disk.id, before.address)
     assert after.public_address == before.public_address and after.running
+
+
+def lose_data_disk(cloud, operator):
+    operator.up()
+    [disk] = names(cloud, "disk")
+    cloud.remove("instance", "perf-tp-1-master")
+    cloud.settle()
+    cloud.remove("disk", disk)
+    return step_for(cloud, "disk", disk)
+
+
+def test_a_lost_data_disk_shows_in_the_plan(cloud, operator):
+    step = lose_data_disk(cloud, operator)
+    assert operator.pending()[step] == "create"
+
+
+@pytest.mark.xfail(strict=True, reason="state does not record which data disks have existed")
+def test_a_lost_data_disk_counts_as_a_loss_of_data(cloud, operator):
+    lose_data_disk(cloud, operator)
+    assert operator.plan()["losesData"]
+
+
+def test_a_bigger_data_disk_grows_under_its_master(cloud, operator):
+    operator.up()
+    before = next(vm for vm in cloud.vms() if vm.disk)
+    came, went, _ = apply(operator, {"tenantPartitions.master.dataDisk": "80GB"})
+    after = next(vm for vm in cloud.vms() if vm.disk)
+    assert came == went == []
+    assert (after.id, after.disk.id) == (before.id, before.disk.id)
+    assert (before.disk.size_gb, after.disk.size_gb) == (50, 80)
+    manifest = cloud.objects("perf")["roles/tp-master/perf-tp-1-master/manifest"]
+    assert b"disk 80GB /var/lib/etcd" in manifest
 
 
 @pytest.mark.parametrize(
@@ -136,6 +168,29 @@ def random_settings(chance, cloud, is_arktos):
     }
 
 
+# The kinds of step that make and remove each kind of the cloud's records, where the names differ.
+PLANNED_AS = {
+    "gce": {},
+    "aws": {"disk": "volume", "firewall": "security-group", "group": "auto-scaling-group"},
+}
+
+
+def step_for(cloud, kind, name):
+    """The ID of the step that must account for a record. A pool's machines go with their group."""
+    if "/" in name:
+        kind, name = "group", name.partition("/")[0]
+    return f"{PLANNED_AS[cloud.name].get(kind, kind)}/{name}"
+
+
+def assert_nodes_are_drained_first(cloud, full_plan, removed):
+    steps = {step["id"]: step for step in full_plan["resources"]}
+    for kind, name, _ in removed:
+        group, is_member, _ = name.partition("/")
+        if is_member:
+            removal = steps[step_for(cloud, kind, name)]
+            assert f"drain/{group}" in removal["dependsOn"]
+
+
 @pytest.mark.parametrize(
     "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 40))]
 )
@@ -144,8 +199,13 @@ def test_any_profile_leads_to_any_other_as_planned(cloud, operator, new_cloud, n
     is_arktos = seed % 2 == 0
     operator.edit({"release.distribution": "arktos" if is_arktos else "kubernetes"})
     operator.edit(random_settings(chance, cloud, is_arktos)).up()
+    old = (operator.folder / "profile.yaml").rename(operator.folder / "old.yaml")
     plan = operator.edit(random_settings(chance, cloud, is_arktos)).plan()
     actions = {resource["id"]: resource["action"] for resource in plan["resources"]}
+    # These machines never boot, so only the plan can show the steps that wait for them.
+    # Arktos' live plan first asks an API server which tenants would be stranded, and none answers.
+    against = ["--against", old] if is_arktos else []
+    full_plan = json.loads(operator.with_profile("plan", "-o", "json", *against).stdout)
     before = set(inventory(cloud))
 
     operator.up(ALLOW_DATA_LOSS)
@@ -157,8 +217,10 @@ def test_any_profile_leads_to_any_other_as_planned(cloud, operator, new_cloud, n
     now = set(inventory(cloud))
     for entries, allowed in [(now - before, "create"), (before - now, "delete")]:
         for kind, name, _ in entries:
-            said = {action for id, action in actions.items() if id.endswith(f"/{name}")}
-            assert said & {allowed, "replace"} or not said, f"{kind} {name}: planned {said}"
+            said = actions.get(step_for(cloud, kind, name))
+            resized = {"update"} if "/" in name else set()
+            assert said in {allowed, "replace", *resized}, f"{kind} {name}: planned {said}"
+    assert_nodes_are_drained_first(cloud, full_plan, before - now)
     direct = new_operator(new_cloud(cloud.name))
     direct.profile = operator.profile
     direct.up()

@@ -87,7 +87,7 @@ def test_a_stock_out_in_a_finished_operation_fails_the_run(cloud, operator, kind
     assert len(cloud.vms()) == 2 and operator.pending() == {}
 
 
-def test_a_passing_error_in_a_finished_operation_gets_a_new_request_id(cloud, operator):
+def test_a_retryable_error_in_a_finished_operation_gets_a_new_request_id(cloud, operator):
     cloud.compute.fail_next("network", "INTERNAL_ERROR", "Please try again.", 503)
     operator.up()
     tries = [call for call in cloud.log if call.write == "create network perf"]
@@ -146,7 +146,7 @@ def test_quota_counts_only_what_a_change_adds(cloud, operator):
     assert "N2_CPUS: needed 4 / used 8 / limit 8" in said
 
 
-def test_drift_is_shown_and_mended_in_place(cloud, operator):
+def test_drift_is_shown_and_repaired_in_place(cloud, operator):
     operator.up()
     built = inventory(cloud)
     firewall, master = cloud.firewalls.items["perf-api"], cloud.instances.items["perf-tp-1-master"]

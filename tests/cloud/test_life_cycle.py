@@ -77,7 +77,7 @@ def test_a_colleague_needs_only_the_name(cloud, operator, new_operator):
     assert colleague.clusters() == {}
 
 
-def test_plan_shows_drift_and_up_mends_it(cloud, operator):
+def test_plan_shows_drift_and_up_repairs_it(cloud, operator):
     operator.up()
     built, disks = census(cloud), cloud.disks()
     cloud.remove("instance", "perf-tp-1-master")

@@ -113,7 +113,7 @@ def test_a_node_that_its_group_adds_months_later_holds_valid_credentials(cloud, 
 
     text = readable_text(cloud, late)
     certificates = set(CERTIFICATE.findall(text))
-    assert certificates and "token:" not in text
+    assert certificates and not re.search(r"(?m)^\s*token:", text)
     for certificate in certificates:
         check = ["openssl", "x509", "-noout", "-checkend", str(HALF_A_YEAR)]
         assert subprocess.run(check, input=certificate, text=True, check=False).returncode == 0

@@ -20,17 +20,21 @@ def release_of(distribution):
 
 
 class Cluster(Scaleout):
-    def __init__(self, folder, host, profile):
-        super().__init__(folder)
+    def __init__(self, folder, host, profile, binary):
+        super().__init__(folder, binary)
         self.host, self.profile = host, profile
         self.is_arktos = profile["release"]["distribution"] == "arktos"
         self.write(profile)
-        # Outside the host, which has no way to a package archive.
+        self.fetch_release()
+
+    def fetch_release(self):
+        """Outside the host, which has no way to a package archive."""
+        self.prefix = []
         prepared = self.json("prepare", timeout=1200)
         self.files = {name: Path(path) for name, path in prepared["files"].items()}
         own = self.files["kube-apiserver"].with_name("kubectl")
         self.kubectl_path = own if own.exists() else "kubectl"
-        self.prefix = host.prefix_in(self.folder)
+        self.prefix = self.host.prefix_in(self.folder)
 
     def edit(self, changes):
         """Sets fields by dotted path; None removes one."""
@@ -127,6 +131,14 @@ def pod(name, namespace="default", image=IDLE_IMAGE, **spec):
     }
     metadata = {"name": name, "namespace": namespace}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def deployment(name, **spec):
+    labels = {"app": name}
+    spec = {"containers": [{"name": "main", "image": IDLE_IMAGE}], **spec}
+    template = {"metadata": {"labels": labels}, "spec": spec}
+    spec = {"selector": {"matchLabels": labels}, "template": template}
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}
 
 
 def causes(verdict):

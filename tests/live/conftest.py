@@ -2,6 +2,7 @@
 
 import pytest
 
+from ..support.cli import BINARY
 from .cluster import Cluster, release_of
 from .host import Host
 
@@ -17,9 +18,9 @@ def host():
 def new_cluster(host, tmp_path_factory):
     made = []
 
-    def make(distribution, profile):
+    def make(distribution, profile, binary=BINARY):
         folder = tmp_path_factory.mktemp("cluster")
-        made.append(Cluster(folder, host, {"release": release_of(distribution), **profile}))
+        made.append(Cluster(folder, host, {"release": release_of(distribution), **profile}, binary))
         return made[-1]
 
     yield make

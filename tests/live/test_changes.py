@@ -7,7 +7,7 @@ import tarfile
 import pytest
 import yaml
 
-from .cluster import IDLE_IMAGE, checks, statuses
+from .cluster import checks, deployment, statuses
 from .host import wait_for
 
 pytestmark = pytest.mark.live
@@ -44,14 +44,6 @@ def assert_undisturbed(cluster):
     assert life_of_witness(cluster) == cluster.witness
     assert addresses(cluster) >= cluster.first_addresses
     assert cluster.pending() == {}
-
-
-def deployment(name, **spec):
-    labels = {"app": name}
-    spec = {"containers": [{"name": "main", "image": IDLE_IMAGE}], **spec}
-    template = {"metadata": {"labels": labels}, "spec": spec}
-    spec = {"selector": {"matchLabels": labels}, "template": template}
-    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}
 
 
 def test_growing_to_two_by_two(cluster):

@@ -120,7 +120,7 @@ def test_the_cluster_is_closed(cluster):
     assert not any(line.startswith("10.") for line in cluster.host.shell("ip route").splitlines())
 
 
-def test_a_stopped_kubelet_is_named_and_mended(cluster):
+def test_a_stopped_kubelet_is_named_and_repaired(cluster):
     cluster.on(NODE, "systemctl stop kubelet")
     verdict = cluster.verify_fails("--read-only")
     assert causes(verdict) == ["unit-dead"]
@@ -135,7 +135,7 @@ def test_probes_that_a_silent_api_server_ruled_out_run_when_it_returns(cluster):
     run = cluster.start("verify", "--timeout", "1", "-o", "json")
     pid = pid_of(cluster, "verify")
     began_to_probe = any("running probe pods" in line for line in run.stderr)
-    # Held, so that the API server is back before the last look, however long this takes.
+    # Held, so that the API server is back before the last snapshot, however long this takes.
     cluster.host.shell(f"kill -STOP {pid}")
     cluster.on(MASTER, f"iptables -D {rule}")
     cluster.host.shell(f"kill -CONT {pid}")

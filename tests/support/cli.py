@@ -9,12 +9,13 @@ import yaml
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("SCALEOUT_BIN", REPOSITORY / "target/debug/scaleout")).resolve()
+RELEASED = Path(os.environ.get("SCALEOUT_TEST_RELEASED", "")).resolve()
 PROFILES = REPOSITORY / "profiles"
 
 
 class Scaleout:
-    def __init__(self, folder):
-        self.folder = Path(folder)
+    def __init__(self, folder, binary=BINARY):
+        self.folder, self.binary = Path(folder), binary
         self.home = self.folder / "home"
         self.env = {**os.environ, "SCALEOUT_HOME": str(self.home)}
         # Words before the binary's path, such as a command that enters a namespace.
@@ -23,7 +24,7 @@ class Scaleout:
     def run(self, *arguments, status=0, stdin="", timeout=600):
         """`status=None` accepts any exit code but a panic's."""
         result = subprocess.run(
-            [*self.prefix, BINARY, *map(str, arguments)],
+            [*self.prefix, self.binary, *map(str, arguments)],
             cwd=self.folder,
             env=self.env,
             input=stdin,
@@ -40,7 +41,7 @@ class Scaleout:
     __call__ = run
 
     def start(self, *arguments):
-        command = [*self.prefix, BINARY, *map(str, arguments)]
+        command = [*self.prefix, self.binary, *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
         return subprocess.Popen(command, cwd=self.folder, env=self.env, text=True, **pipes)
 

@@ -118,13 +118,13 @@ class Compute:
             interface["Association"] = {"PublicIp": self.public_address()}
         return interface
 
-    def _move(self, instance, passing, final, latency, then=lambda: None):
+    def _move(self, instance, interim, final, latency, then=lambda: None):
         def arrive():
-            if state(instance) == passing:
+            if state(instance) == interim:
                 instance["State"] = {"Name": final}
                 then()
 
-        instance["State"] = {"Name": passing}
+        instance["State"] = {"Name": interim}
         self.after(latency, arrive)
 
     def ec2_describe_instances(self, params):
