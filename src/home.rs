@@ -4,7 +4,7 @@ use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 
 pub fn root() -> PathBuf {
     let set = |name| {
@@ -47,6 +47,24 @@ pub fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     file.write_all(content.as_ref()).context(&writing)?;
     file.as_file().sync_all().context(&writing)?;
     file.persist(path).map(drop).context(&writing)
+}
+
+/// Results are written by renaming, which would replace a device or a link, and not write into it.
+pub fn require_replaceable(path: &Path, profile: &Path) -> Result<()> {
+    let Ok(found) = path.symlink_metadata() else {
+        return Ok(());
+    };
+    let why = if !found.is_file() {
+        "is not a regular file"
+    } else if path.canonicalize().ok() == profile.canonicalize().ok() {
+        "is the profile"
+    } else {
+        return Ok(());
+    };
+    Err(
+        Error::invalid(format!("{} {why}, so it is not replaced", path.display()))
+            .hint("give --out another name"),
+    )
 }
 
 pub fn remove_dir(path: &Path) -> Result<()> {

@@ -1,6 +1,7 @@
 //! scaleout plans, brings up and verifies multi-tenant scale-out clusters.
 
 mod agent;
+mod backup;
 mod blueprint;
 mod bundle;
 mod cli;

@@ -6,6 +6,7 @@ use std::fmt;
 use chrono::{DateTime, Duration, Utc};
 
 use super::PROTOCOL;
+use crate::profile::Version;
 
 /// Three missed heartbeats.
 const SILENCE: Duration = Duration::seconds(100);
@@ -18,6 +19,8 @@ pub struct Report {
     /// The fingerprint of the bundle that it runs.
     pub applied: String,
     pub failed: Option<FailedInstall>,
+    /// The etcd that last ran on its data disk.
+    pub etcd: Option<Version>,
     pub units: Vec<UnitReport>,
     /// Recent lines by unit, for units in trouble, and under `install`.
     pub logs: BTreeMap<String, Vec<String>>,
@@ -111,6 +114,7 @@ impl Report {
             match kind {
                 "protocol" => report.protocol = rest.parse().unwrap_or(u32::MAX),
                 "fault" => report.faults.push(rest.into()),
+                "etcd" => report.etcd = rest.parse().ok(),
                 "stage" => report.stage = rest.into(),
                 "applied" => report.applied = rest.into(),
                 "failed" => {
@@ -214,6 +218,9 @@ impl UnitReport {
         match (&self.unhealthy, self.state.as_str()) {
             _ if self.is_crashing() => format!("{name} keeps exiting ({} restarts)", self.restarts),
             (Some(answer), _) => format!("{name} is not healthy: {answer}"),
+            (_, "activating/start-pre" | "activating/start-post") if name == "etcd" => {
+                "etcd is getting its data".into()
+            }
             (_, "activating/start-pre") => format!("{name} waits for its API servers"),
             (_, "activating/start" | "activating/queued") => format!("{name} is starting"),
             (_, "inactive/dead") => format!("{name} is not running"),

@@ -1,6 +1,7 @@
 //! What scaleout asks of a group's machines. A group has one list of requests, and a machine answers each once.
 
 use std::fmt;
+use std::net::Ipv4Addr;
 
 use super::PROTOCOL;
 use crate::id::MachineId;
@@ -16,6 +17,14 @@ pub enum Verb {
     Everything,
     /// Install the bundle again.
     Repair,
+    /// Restart all that watches an API server.
+    RestartClients,
+    /// Store a snapshot of etcd.
+    Snapshot,
+    /// Take the master with this address out of etcd.
+    RemoveMember(Ipv4Addr),
+    /// Follow the group's order to restore etcd or to start it empty.
+    ResetEtcd,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,17 +58,27 @@ impl Request {
 /// Also the whole request of protocol 0.
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let verb = match self.verb {
-            Verb::Logs => "logs",
-            Verb::Everything => "everything",
-            Verb::Repair => "repair",
-        };
         write!(
             f,
-            "{} {verb} {}",
+            "{} {} {}",
             self.nonce,
+            self.verb,
             self.machine.as_deref().unwrap_or("all")
         )
+    }
+}
+
+impl fmt::Display for Verb {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Logs => "logs",
+            Self::Everything => "everything",
+            Self::Repair => "repair",
+            Self::RestartClients => "restart-clients",
+            Self::Snapshot => "snapshot",
+            Self::RemoveMember(address) => return write!(f, "remove-member={address}"),
+            Self::ResetEtcd => "reset-etcd",
+        })
     }
 }
 

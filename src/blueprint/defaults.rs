@@ -24,6 +24,9 @@ pub struct Defaults {
     pub mizar_prepares_hosts: bool,
     /// An image whose name does not tell its distribution is taken to have a usable etcd package.
     pub trusts_unknown_images: bool,
+    /// None where the masters run their image's package, or 3.4.16 if it has no usable one.
+    #[serde(default)]
+    pub etcd: Option<Version>,
 }
 
 impl Defaults {
@@ -42,6 +45,7 @@ impl Defaults {
             mizar_tag: "0.91".into(),
             mizar_prepares_hosts: false,
             trusts_unknown_images: false,
+            etcd: Some(profile.flavor().etcd),
         }
     }
 
@@ -49,6 +53,7 @@ impl Defaults {
     pub fn applied_to(&self, profile: &Profile) -> Profile {
         let mut resolved = profile.clone();
         resolved.release.version.get_or_insert(self.version);
+        resolved.release.etcd_version = profile.release.etcd_version.or(self.etcd);
         resolved
             .network
             .dns_domain

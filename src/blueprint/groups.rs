@@ -6,7 +6,7 @@ use ipnet::Ipv4Net;
 
 use super::addresses::AddressPlan;
 use super::ranges::{nth, prefix_for, size};
-use super::{Blueprint, ControlPlane, Defaults, Disk, Group, PoolSettings, Replica, Role};
+use super::{Blueprint, ControlPlane, Defaults, Disk, Group, Pace, PoolSettings, Replica, Role};
 use crate::id::{GroupId, MachineId, PartitionId};
 use crate::profile::{Problem, Profile, Size};
 
@@ -178,10 +178,7 @@ pub fn groups(
                     labels: pool.labels,
                     taints: pool.taints.unwrap_or_default(),
                     hollow_nodes: pool.hollow_nodes.unwrap_or(0),
-                    max_unavailable: pool
-                        .rollout
-                        .max_unavailable
-                        .or(profile.rollout.max_unavailable),
+                    pace: Pace::new(&pool.rollout, &profile.rollout, pool.count.unwrap_or(1)),
                 }),
             });
         }
@@ -190,16 +187,20 @@ pub fn groups(
 }
 
 /// Gives each `local` node the lowest free place in its partition.
-pub fn slots(blueprint: &Blueprint, earlier: Option<&Blueprint>) -> BTreeMap<MachineId, u32> {
+pub fn slots(blueprint: &Blueprint, earlier: &[&Blueprint]) -> BTreeMap<MachineId, u32> {
     let mut slots = BTreeMap::new();
     if !blueprint.capabilities.plans_nodes {
         return slots;
     }
-    let recorded = |name: &MachineId| earlier?.allocations.slots.get(name).copied();
+    let recorded = |name: &MachineId| {
+        earlier
+            .iter()
+            .find_map(|earlier| earlier.allocations.slots.get(name).copied())
+    };
     for rp in &blueprint.rps {
         // Machines that are about to be removed still hold their addresses while new ones boot.
         let existing = earlier
-            .into_iter()
+            .iter()
             .flat_map(|earlier| earlier.pools_of(rp.id))
             .flat_map(Group::fixed_names);
         let taken: BTreeSet<u32> = existing.filter_map(|name| recorded(&name)).collect();

@@ -28,7 +28,7 @@ pub use ranges::{nth, overlap};
 pub use tenants::TenantMap;
 
 use crate::id::{GroupId, MachineId, PartitionId};
-use crate::profile::{Flavor, Octets, Problem, Profile, Share, Size};
+use crate::profile::{Flavor, Octets, Problem, Profile, Rollout, Share, Size};
 
 pub const API_PORT: u16 = 6443;
 pub const PROXY_PORT: u16 = 443;
@@ -149,8 +149,29 @@ pub struct PoolSettings {
     pub taints: Vec<String>,
     /// Per machine.
     pub hollow_nodes: u32,
-    /// None lets all restart at once.
-    pub max_unavailable: Option<Share>,
+    pub pace: Pace,
+}
+
+/// How many machines of a pool a change may take out of service, and how many it may add for a while.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pace {
+    pub unavailable: usize,
+    pub surge: usize,
+}
+
+impl Pace {
+    pub fn new(own: &Rollout, shared: &Rollout, machines: u32) -> Self {
+        let of = |own: Option<Share>, shared| own.or(shared).map_or(1, |share| share.of(machines));
+        Self {
+            unavailable: of(own.max_unavailable, shared.max_unavailable),
+            surge: of(own.max_surge, shared.max_surge),
+        }
+    }
+
+    /// A machine that restarts, or that keeps its name, cannot be doubled first.
+    pub fn in_place(self) -> usize {
+        self.unavailable.max(1)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -178,7 +199,7 @@ impl Blueprint {
             Self::lay_out(profile, capabilities, defaults, &recorded, &mut problems);
         problems.extend(compatibility::problems(&blueprint));
         if problems.is_empty() {
-            blueprint.allocations.slots = groups::slots(&blueprint, earlier);
+            blueprint.allocations.slots = groups::slots(&blueprint, &Vec::from_iter(earlier));
             problems = invariants::violations(&blueprint);
         }
         blueprint.warnings = warnings::warnings(&blueprint);
@@ -234,6 +255,11 @@ impl Blueprint {
         }
     }
 
+    /// Keeps the nodes of every unfinished change where they are, so that undoing one replaces no machine.
+    pub fn keep_slots_of(&mut self, earlier: &[&Self]) {
+        self.allocations.slots = groups::slots(self, earlier);
+    }
+
     pub fn name(&self) -> &str {
         &self.profile.name
     }
@@ -242,6 +268,13 @@ impl Blueprint {
         self.control_planes
             .iter()
             .find(|control_plane| control_plane.id == id)
+    }
+
+    pub fn control_plane_ids(&self) -> Vec<PartitionId> {
+        self.control_planes
+            .iter()
+            .map(|control_plane| control_plane.id)
+            .collect()
     }
 
     pub fn tp(&self, id: PartitionId) -> Option<&TenantPartition> {
@@ -314,9 +347,22 @@ impl Blueprint {
     }
 
     pub fn has_real_nodes(&self, tp: PartitionId) -> bool {
+        self.real_pools_serving(tp).any(|pool| pool.count > 0)
+    }
+
+    pub fn real_pools_serving(&self, tp: PartitionId) -> impl Iterator<Item = &Group> {
         self.rps_serving(tp)
             .flat_map(|rp| self.pools_of(rp.id))
-            .any(|pool| pool.runs_pods() && pool.count > 0)
+            .filter(|pool| pool.runs_pods())
+    }
+
+    /// The tenant partitions whose pods run on this resource partition.
+    pub fn tps_served_by(&self, rp: &ResourcePartition) -> impl Iterator<Item = PartitionId> {
+        let (is_shared, home) = (self.flavor.is_scale_out(), rp.home);
+        self.tps
+            .iter()
+            .map(|tp| tp.id)
+            .filter(move |tp| is_shared || *tp == home)
     }
 
     /// The declared tenants that live on this partition.
@@ -419,6 +465,12 @@ impl Group {
 
     pub fn runs_pods(&self) -> bool {
         self.role == Role::Node && self.hollow_nodes() == 0
+    }
+
+    /// Whether pods without tolerations may run on it.
+    pub fn takes_any_pod(&self) -> bool {
+        let mut taints = self.pool.iter().flat_map(|pool| &pool.taints);
+        self.runs_pods() && taints.all(|taint| taint.ends_with(":PreferNoSchedule"))
     }
 
     /// The names that `local` gives the machines. Clouds name a pool's machines themselves.

@@ -16,14 +16,14 @@ use crate::blueprint::{Blueprint, Group};
 use crate::digest::fingerprint;
 use crate::distribution::{self, Artifact, Content, PublicAddresses, Spec};
 use crate::error::{Error, Result};
+use crate::pki::Epochs;
 use crate::release::Artifacts;
 
 pub struct Inputs<'a> {
     pub scripts: &'a Scripts,
     pub artifacts: &'a Artifacts,
     pub public: &'a PublicAddresses,
-    /// Counts renewals of the certificates.
-    pub generation: u32,
+    pub epochs: Epochs,
 }
 
 pub struct Bundle {
@@ -85,7 +85,7 @@ impl Bundle {
                 Content::Pki(item) => fingerprint(format!(
                     "{}{}",
                     item.description(),
-                    if item.expires() { inputs.generation } else { 0 }
+                    inputs.epochs.stamp(item)
                 )),
             };
             listing.push(Entry::File {

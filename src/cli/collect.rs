@@ -61,6 +61,7 @@ pub async fn run(args: &Args) -> Result<()> {
         )
         .into()
     });
+    crate::home::require_replaceable(&path, args.cluster.profile_path())?;
     let writing = format!("cannot write {}", path.display());
     let folder = std::path::absolute(&path)
         .context(&writing)?

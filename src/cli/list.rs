@@ -34,7 +34,7 @@ pub struct Entry {
     resource_partitions: usize,
     machines: u32,
     /// Why the other fields are empty.
-    problem: Option<String>,
+    pub problem: Option<String>,
 }
 
 impl Entry {
@@ -47,7 +47,7 @@ pub async fn entry(provider: &dyn Provider, name: &str) -> Entry {
     let read = async {
         let store = retry(|| provider.open_store())
             .await?
-            .ok_or_else(|| Error::failed("it has just been removed"))?;
+            .ok_or_else(|| Error::failed("its store is gone; `scaleout down` removes the rest"))?;
         let state = State::load(&store)
             .await?
             .ok_or_else(|| Error::failed("it has no state"))?;
@@ -76,6 +76,7 @@ pub async fn clusters(choice: &ProviderChoice) -> Result<Vec<Entry>> {
     let place = provider::platform(choice).connect("", None).await?;
     let mut names = retry(|| place.cluster_names()).await?;
     names.sort();
+    names.dedup();
     try_join_all(names.iter().map(async |name| {
         Ok(entry(
             &*provider::platform(choice).connect(name, None).await?,

@@ -1,5 +1,7 @@
 //! The command line: one file per command, and the one place where errors become text and exit codes.
 
+mod apply;
+mod backup;
 mod collect;
 mod down;
 mod import;
@@ -13,7 +15,10 @@ mod power;
 mod prepare;
 mod progress;
 mod render;
+mod replace;
+mod restore;
 mod review;
+mod rotate;
 pub mod saved_plan;
 mod ssh;
 mod status;
@@ -36,6 +41,8 @@ use crate::error::{Class, Context, Error, Result};
 type Exit = u8;
 const DONE: Exit = 0;
 const CHANGES_PENDING: Exit = 4;
+/// An unoptimised build copies whole nested futures on the stack, and outgrows that of the main thread.
+const STACK_BYTES: usize = 64 << 20;
 
 /// Plans, brings up and verifies multi-tenant scale-out clusters.
 #[derive(Parser)]
@@ -67,6 +74,14 @@ enum Command {
     Up(up::Args),
     /// Prove that the cluster works, and say why if it does not
     Verify(verify::Args),
+    /// Replace one machine: a node after draining it, a replica together with its etcd member
+    Replace(replace::Args),
+    /// Write every partition's etcd and the cluster's keys to one file
+    Backup(backup::Args),
+    /// Bring a backup back, onto the running cluster or from nothing
+    Restore(restore::Args),
+    /// Make every earlier kubeconfig and tenant token useless, while pods keep running
+    Rotate(rotate::Args),
     /// Remove the cluster and everything that it owns
     Down(down::Args),
     /// Show the machines, addresses and kubeconfigs of a cluster
@@ -107,6 +122,10 @@ async fn run(command: Command) -> Result<Exit> {
         Command::Prepare(args) => prepare::run(&args).await,
         Command::Up(args) => up::run(&args).await,
         Command::Verify(args) => verify::run(&args).await,
+        Command::Replace(args) => Box::pin(replace::run(&args)).await,
+        Command::Backup(args) => backup::run(&args).await,
+        Command::Restore(args) => Box::pin(restore::run(&args)).await,
+        Command::Rotate(args) => Box::pin(rotate::run(&args)).await,
         Command::Down(args) => down::run(&args).await,
         Command::Status(args) => status::run(&args).await,
         Command::List(args) => list::run(&args).await,
@@ -141,14 +160,21 @@ pub fn main() -> ExitCode {
         ..files
     };
     let _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, raised);
-    let outcome = tokio::runtime::Runtime::new()
-        .context("cannot start")
-        .and_then(|runtime| {
-            let outcome = runtime.block_on(Box::pin(run(command)));
-            // Work that an interruption abandoned must not hold the exit up.
-            runtime.shutdown_background();
-            outcome
-        });
+    let work = || {
+        let runtime = tokio::runtime::Runtime::new().context("cannot start")?;
+        let outcome = runtime.block_on(Box::pin(run(command)));
+        // Work that an interruption abandoned must not hold the exit up.
+        runtime.shutdown_background();
+        outcome
+    };
+    let thread = std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(work);
+    let outcome = thread.context("cannot start").and_then(|thread| {
+        thread
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
     ExitCode::from(outcome.unwrap_or_else(|error| report(&error)))
 }
 

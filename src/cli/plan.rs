@@ -63,6 +63,12 @@ pub struct Scope {
     /// Renew every certificate now, whatever time is left
     #[arg(long)]
     renew_certificates: bool,
+    /// Change all machines together, without batches or regard for a quorum; for test clusters
+    #[arg(long)]
+    all_at_once: bool,
+    /// Remove machines without evicting their pods first
+    #[arg(long)]
+    skip_drain: bool,
 }
 
 impl Scope {
@@ -70,6 +76,9 @@ impl Scope {
         Options {
             machines_only: self.machines_only,
             renew_certificates: self.renew_certificates,
+            all_at_once: self.all_at_once,
+            skip_drain: self.skip_drain,
+            ..Options::default()
         }
     }
 }
@@ -126,11 +135,12 @@ pub async fn run(args: &Args) -> Result<Exit> {
             .as_ref()
             .map(|old| profile::load(old, &args.profile.overrides()))
             .transpose()?;
-        plan::offline(&loaded, old.as_ref(), options)?
+        plan::offline(&loaded, old.as_ref(), &options)?
     } else {
         let (provider, store) = connect(&loaded, false, None).await?;
         let planned = against_live(&loaded, &provider, store.as_ref(), options).await?;
         if let Some(path) = &args.out {
+            crate::home::require_replaceable(path, args.profile.path())?;
             SavedPlan::new(&planned, &loaded).write(path)?;
             tell(format!(
                 "Saved. `scaleout up --plan {}` applies exactly this.",

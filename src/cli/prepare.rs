@@ -17,6 +17,9 @@ use crate::release::{self, Downloads};
 pub struct Args {
     #[command(flatten)]
     profile: ProfileArgs,
+    /// Also fetch the program that `restore` needs
+    #[arg(long)]
+    restore: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -40,6 +43,17 @@ pub async fn run(args: &Args) -> Result<()> {
         release::stage(&request, &mut downloads),
         platform.prepare_images(&blueprint)
     )?;
+    let mut etcdutl = None;
+    if args.restore {
+        etcdutl = Some(
+            release::etcdutl(
+                &loaded,
+                blueprint.profile.release.etcd_version,
+                request.note,
+            )
+            .await?,
+        );
+    }
     let images: BTreeMap<_, _> = images
         .into_iter()
         .map(|(kind, path)| (kind, path.display().to_string()))
@@ -57,6 +71,7 @@ pub async fn run(args: &Args) -> Result<()> {
                 staged.path.as_ref()?.display().to_string(),
             ))
         })
+        .chain(etcdutl.map(|path| ("etcdutl", path.display().to_string())))
         .collect();
     let digest = artifacts.release_digest.clone().unwrap_or_default();
     args.output.show(

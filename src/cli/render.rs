@@ -8,6 +8,7 @@ use crate::bundle::{self, Bundle};
 use crate::cluster::{desired, plan};
 use crate::distribution::{Content, PublicAddresses, manifests};
 use crate::error::{Context, Error, Result};
+use crate::pki::Epochs;
 use crate::release::Artifacts;
 use crate::{home, provider};
 
@@ -33,7 +34,7 @@ pub fn run(args: &Args) -> Result<()> {
         scripts: &scripts,
         artifacts: &artifacts,
         public: &PublicAddresses::new(),
-        generation: 1,
+        epochs: Epochs::FIRST,
     };
     for group in &blueprint.groups {
         let (bundle, folder) = (

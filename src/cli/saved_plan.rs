@@ -26,6 +26,10 @@ pub struct SavedPlan {
     cluster_id: String,
     machines_only: bool,
     renew_certificates: bool,
+    #[serde(default)]
+    all_at_once: bool,
+    #[serde(default)]
+    skip_drain: bool,
     /// By resource ID; those that are kept are left out.
     changes: BTreeMap<String, SavedChange>,
 }
@@ -64,6 +68,8 @@ impl SavedPlan {
             cluster_id: planned.state.id.clone(),
             machines_only: planned.options.machines_only,
             renew_certificates: planned.options.renew_certificates,
+            all_at_once: planned.options.all_at_once,
+            skip_drain: planned.options.skip_drain,
             changes: changes.collect(),
         }
     }
@@ -116,6 +122,9 @@ impl SavedPlan {
             Options {
                 machines_only: self.machines_only,
                 renew_certificates: self.renew_certificates,
+                all_at_once: self.all_at_once,
+                skip_drain: self.skip_drain,
+                ..Options::default()
             },
         ))
     }

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::id::PartitionId;
 use crate::kube::Object;
 use crate::provider::Machine;
-use crate::state::Lock;
+use crate::state::FoundLock;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,7 +48,7 @@ pub async fn run(args: &Args) -> Result<()> {
         "owner": state.created_by,
         "createdAt": state.created_at,
         "expiresAt": state.expires_at(),
-        "lockedBy": Lock::holder(&cluster.store).await?,
+        "lockedBy": FoundLock::read(&cluster.store).await?.map(|lock| lock.holder()),
         "partitions": names.map(|name| partition(&cluster, name)).collect::<Vec<_>>(),
         "proxy": cluster.router().map(|router| json!({"name": router.group, "publicAddress": cluster.provider.public_address(router.group), "kubeconfig": kubeconfig(&cluster, kubeconfigs::PROXY)})),
         "tenants": tenants,

@@ -1,6 +1,6 @@
 //! Which profile, or which existing cluster, a command is about.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::state::{Lock, Store};
 
 pub const DEFAULT_PROFILE: &str = "scaleout.yaml";
 
-/// By Ctrl-C or SIGTERM.
+/// By a signal.
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
 pub struct Interrupted;
@@ -52,11 +52,12 @@ impl ProfileArgs {
         }
     }
 
+    pub fn path(&self) -> &Path {
+        self.file.as_deref().unwrap_or(DEFAULT_PROFILE.as_ref())
+    }
+
     pub fn load(&self) -> Result<Loaded> {
-        profile::load(
-            self.file.as_deref().unwrap_or(DEFAULT_PROFILE.as_ref()),
-            &self.overrides(),
-        )
+        profile::load(self.path(), &self.overrides())
     }
 }
 
@@ -90,6 +91,10 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
+    pub fn profile_path(&self) -> &Path {
+        self.file.as_deref().unwrap_or(DEFAULT_PROFILE.as_ref())
+    }
+
     /// The place, and the name if anything gives one.
     pub fn place(&self) -> Result<(ProviderChoice, Option<String>)> {
         let checked = |flag: &str, format: &str, value: &Option<String>| {
@@ -195,17 +200,29 @@ pub async fn find_running_machine(cluster: &Cluster, name: &str) -> Result<Machi
     }
 }
 
-/// Ends `work` on Ctrl-C or SIGTERM, so that the caller can still clean up.
+/// Only Linux tells. Elsewhere the signal is left as it is.
+fn is_hangup_ignored() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_none_or(|mask| mask & 1 == 1)
+}
+
+/// Ends `work` on Ctrl-C, SIGTERM or a closed terminal, so that the caller can still clean up.
 pub async fn interruptible<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let listen = |kind| signal(kind).context("cannot listen for signals");
-    let (mut interrupt, mut terminate) = (
-        listen(SignalKind::interrupt())?,
-        listen(SignalKind::terminate())?,
-    );
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut terminate = listen(SignalKind::terminate())?;
+    // Listening would undo `nohup`.
+    let mut hangup = (!is_hangup_ignored())
+        .then(|| listen(SignalKind::hangup()))
+        .transpose()?;
     tokio::select! {
         outcome = Box::pin(work) => return outcome,
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
+        Some(()) = async { hangup.as_mut()?.recv().await } => {}
     }
     Err(Interrupted.into())
 }
@@ -217,7 +234,7 @@ pub async fn locked<T>(
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     let lock = Lock::acquire(store, command).await?;
-    let outcome = interruptible(work).await;
+    let outcome = interruptible(lock.guard(Box::pin(work))).await;
     let released = lock.release().await;
     outcome.and_then(|value| released.map(|()| value))
 }

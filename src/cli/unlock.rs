@@ -5,7 +5,7 @@ use super::target::ClusterArgs;
 use crate::cluster::not_found;
 use crate::engine::retry;
 use crate::error::Result;
-use crate::state::{LOCK_KEY, Lock};
+use crate::state::FoundLock;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,11 +21,16 @@ pub async fn run(args: &Args) -> Result<()> {
     let store = retry(|| provider.open_store())
         .await?
         .ok_or_else(|| not_found(&*provider, &name))?;
-    let Some(holder) = Lock::holder(&store).await? else {
+    let Some(lock) = FoundLock::read(&store).await? else {
         return print(format!("{name} is not locked."));
     };
-    tell(format!("{name} is locked by {holder}."));
+    tell(format!("{name} is locked by {}.", lock.holder()));
+    if lock.is_alive_here() {
+        tell(
+            "warning: that process still exists on this computer; without its lock it stops before its next write",
+        );
+    }
     confirm("Is that run dead?", args.yes).await?;
-    store.delete(LOCK_KEY).await?;
+    lock.free(&store).await?;
     print(format!("{name} is unlocked."))
 }

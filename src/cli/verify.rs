@@ -35,8 +35,12 @@ pub async fn run(args: &Args) -> Result<()> {
 
 pub async fn report(cluster: &Cluster, options: Options, output: &Output) -> Result<()> {
     let progress = Progress::new();
-    let verdict = verify::verify(cluster, options, &|text| progress.note(text)).await?;
+    let verdict = verify::verify(cluster, options, &|text| progress.note(text)).await;
     drop(progress);
+    if !verdict.as_ref().is_ok_and(|verdict| verdict.ok) {
+        cluster.require_existence().await?;
+    }
+    let verdict = verdict?;
     output.show(
         serde_json::to_value(&verdict).context("cannot encode the result")?,
         || text(&cluster.blueprint, &verdict),

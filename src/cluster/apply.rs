@@ -1,26 +1,33 @@
 //! Carries out the steps of a rollout. Their order is decided by then.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, Semaphore};
 
 use super::boot::Boot;
+use super::drain::Drainer;
+use super::etcd::Orders;
 use super::plan::LivePlan;
 use super::publish::Publisher;
+use super::replacer::Replacer;
+use super::requests::PendingRequest;
 use super::rollout::{Batch, Step, Task};
-use super::{Cluster, Note, drain, orphans, tenants};
+use super::{Cluster, Note, backups, node_probe, nodes, record, tenants};
+use crate::agent::request::Verb;
 use crate::blueprint::Group;
 use crate::distribution::manifests;
 use crate::engine::{self, Action, Change, Event, OnFailure, Runs, poll};
 use crate::error::{Context, Error, Result};
-use crate::id::{GroupId, PartitionId};
+use crate::id::{GroupId, MachineId, PartitionId};
 use crate::kube::ObjectSet;
 use crate::state::{LOCK_KEY, STATE_KEY};
 
 /// Each holds a few parts in memory.
 const PARALLEL_UPLOADS: usize = 3;
+/// A unit that is about to exit looks healthy for a moment, and its Node stays Ready for forty seconds more.
+const SETTLING_TIME: Duration = Duration::from_secs(8);
 
 struct Executor<'a> {
     cluster: &'a Cluster,
@@ -29,6 +36,9 @@ struct Executor<'a> {
     note: Note<'a>,
     uploads: Semaphore,
     publisher: Publisher<'a>,
+    drainer: Drainer<'a>,
+    orders: Orders<'a>,
+    replacer: Replacer<'a>,
     /// By group, the bundle that its machines must come to run.
     fingerprints: Mutex<HashMap<GroupId, String>>,
 }
@@ -68,6 +78,9 @@ pub async fn apply(
         }
     }
     let executor = Executor {
+        drainer: Drainer::new(cluster, limit, planned.options.skip_drain),
+        orders: Orders::new(cluster, planned.options.restore.as_deref()),
+        replacer: Replacer::new(cluster, rollout, limit).await?,
         cluster,
         planned,
         limit,
@@ -76,18 +89,23 @@ pub async fn apply(
         publisher: Publisher::new(cluster, planned),
         fingerprints: Mutex::new(fingerprints),
     };
-    engine::execute(
-        rollout,
-        OnFailure::Stop,
-        async |task| Box::pin(executor.run(task)).await,
-        report,
-    )
-    .await?;
-    if cluster.state.previous.take().is_some() {
-        cluster.state.save(&cluster.store).await?;
+    let finished = std::sync::Mutex::new(HashSet::new());
+    let work = async |task: &Task| {
+        Box::pin(executor.run(task)).await?;
+        if let (Some(change), Ok(mut finished)) = (task.change(), finished.lock()) {
+            finished.insert(change.id.clone());
+        }
+        Ok(())
+    };
+    let outcome = engine::execute(rollout, OnFailure::Stop, work, report).await;
+    if outcome.is_err() {
+        executor.drainer.lift_cordons().await;
     }
+    drop(executor);
     cluster.fleet.refresh().await;
-    Ok(())
+    let finished = finished.into_inner().unwrap_or_default();
+    let recorded = record::outcome(cluster, planned, &finished, outcome.is_ok()).await;
+    outcome.and(recorded)
 }
 
 impl Executor<'_> {
@@ -136,18 +154,68 @@ impl Executor<'_> {
                     )
                     .await
             }
-            Step::Drain { pool, machines } => {
-                drain::drain(cluster, pool, machines, self.limit).await
+            Step::Evict { batch, cordoned } => {
+                self.drainer
+                    .evict(&batch.pool, &batch.machines, cordoned)
+                    .await
             }
-            Step::DeleteOrphans { partition, .. } => orphans::remove(cluster, *partition).await,
+            Step::Drain(batch) => {
+                self.drainer.remove(&batch.pool, &batch.machines).await?;
+                self.replacer.note_removed(&batch.machines).await;
+                Ok(())
+            }
+            Step::Resize(turn) => self.replacer.resize(turn).await,
+            Step::AwaitReplacements(turn) => {
+                self.replacer
+                    .prove(turn, self.boot(&turn.pool).await?)
+                    .await
+            }
+            Step::Nodes(partition) => nodes::converge(cluster, *partition).await,
+            Step::DeleteOrphans { partition, .. } => {
+                nodes::remove_orphans(cluster, *partition, self.planned.options.restore.is_some())
+                    .await
+            }
+            Step::Backup(partitions) => {
+                let name = backups::take_before_upgrade(cluster, partitions, self.limit).await?;
+                (self.note)(&format!("stored the backup {name}"));
+                Ok(())
+            }
+            Step::EtcdOrder { master, order } => {
+                self.orders.give(self.group(master)?, *order).await
+            }
+            Step::ResetEtcd { partition, order } => {
+                for master in cluster.control_plane(*partition)?.masters() {
+                    self.boot(master).await?.wait_for_install().await?;
+                }
+                self.orders.reset(*partition, *order, self.limit).await
+            }
+            Step::RemoveMember { partition, replica } => {
+                self.orders
+                    .remove_member(*partition, replica, self.limit)
+                    .await
+            }
+            Step::RestartClients { group, machines } => self.restart_clients(group, machines).await,
+            Step::Settings => Ok(()),
         }
     }
 
     fn group(&self, name: &GroupId) -> Result<&Group> {
-        self.cluster
-            .blueprint
-            .group(name)
-            .ok_or_else(|| Error::failed(format!("the plan has no group {name}")))
+        self.cluster.group(name)
+    }
+
+    /// Of `machines`, those that are still there.
+    async fn restart_clients(&self, group: &GroupId, machines: &[MachineId]) -> Result<()> {
+        self.cluster.fleet.refresh().await;
+        let mut staying = self.cluster.fleet.view().await?.names_in(group);
+        staying.retain(|machine| machines.contains(machine));
+        PendingRequest::perform(
+            self.cluster,
+            self.group(group)?,
+            Verb::RestartClients,
+            &staying,
+            self.limit,
+        )
+        .await
     }
 
     async fn expect(&self, group: &GroupId, fingerprint: String) -> Result<()> {
@@ -201,23 +269,26 @@ impl Executor<'_> {
     }
 
     async fn await_batch(&self, batch: &Batch) -> Result<()> {
-        let Err(error) = self
-            .boot(&batch.pool)
-            .await?
-            .wait_for_batch(&batch.machines)
-            .await
-        else {
-            return Ok(());
+        let (cluster, pool) = (self.cluster, self.group(&batch.pool)?);
+        let judging = async {
+            let settling = SETTLING_TIME + cluster.blueprint.capabilities.agent_interval;
+            self.boot(&batch.pool)
+                .await?
+                .wait_for_machines(&batch.machines, settling)
+                .await?;
+            node_probe::await_ready(cluster, pool, &batch.machines, self.limit).await?;
+            node_probe::prove(cluster, pool, &batch.machines, self.limit).await
+        };
+        let Err(error) = judging.await else {
+            return self.drainer.uncordon(&batch.machines).await;
         };
         let names = batch.machines.join(", ");
-        Err(match self.publisher.take_back(self.group(&batch.pool)?, &batch.machines).await {
-            Ok(()) => error.hint(format!(
-                "the pool's earlier bundle was given back to {names}, and later batches were not touched. Fix or restore the profile, and run `scaleout up` again"
-            )),
-            Err(failure) => error.hint(format!(
-                "the pool's earlier bundle could not be given back to {names} ({failure}). Fix or restore the profile, and run `scaleout up` again"
-            )),
-        })
+        let outcome = match self.publisher.take_back(pool, &batch.machines).await {
+            Ok(()) => format!("was given back to {names}, and later batches were not touched"),
+            Err(failure) => format!("could not be given back to {names} ({failure})"),
+        };
+        let remedy = "Fix or restore the profile, and run `scaleout up` again";
+        Err(error.hint(format!("the pool's earlier bundle {outcome}. {remedy}")))
     }
 
     async fn apply_manifests(&self, partition: PartitionId) -> Result<()> {

@@ -12,7 +12,6 @@ use crate::blueprint::Group;
 use crate::engine::poll;
 use crate::error::{Error, Result};
 use crate::id::MachineId;
-use crate::kube::Object;
 use crate::programs::last_lines;
 use crate::provider::Machine;
 
@@ -22,9 +21,6 @@ const MAX_RESTARTS: u32 = 3;
 const MAX_INSTALL_FAILURES: u32 = 20;
 /// A machine that has said nothing for this long makes people wonder.
 const LONG_SILENCE: Duration = Duration::from_secs(90);
-
-/// A unit that is about to exit looks healthy for a moment, and its Node stays Ready for forty seconds more.
-const SETTLING_TIME: Duration = Duration::from_secs(8);
 
 pub struct Boot<'a> {
     cluster: &'a Cluster,
@@ -80,38 +76,42 @@ impl<'a> Boot<'a> {
         }
     }
 
-    /// Waits until these machines have stayed healthy for a while, and their Nodes are Ready.
-    pub async fn wait_for_batch(mut self, batch: &'a [MachineId]) -> Result<()> {
+    /// Waits until these machines have stayed healthy for so long.
+    pub async fn wait_for_machines(
+        mut self,
+        batch: &'a [MachineId],
+        settling: Duration,
+    ) -> Result<()> {
         self.batch = Some(batch);
         let cluster = self.cluster;
-        let settling = SETTLING_TIME + cluster.blueprint.capabilities.agent_interval;
         let mut healthy_since = None;
         loop {
             let view = cluster.fleet.view().await?;
             if !self.is_up(&view).await? {
                 healthy_since = None;
-            } else if healthy_since.get_or_insert_with(Instant::now).elapsed() > settling {
-                break;
+            } else if healthy_since.get_or_insert_with(Instant::now).elapsed() >= settling {
+                return Ok(());
             }
             self.pause().await;
         }
-        let Some(rp) = cluster.blueprint.rp_of_pool(self.group) else {
-            return Ok(());
-        };
-        let api = cluster.api_of(rp.home).await?;
-        for machine in batch {
-            let is_ready = || async {
-                let node = api.get(&format!("/api/v1/nodes/{machine}")).await?;
-                Ok(node.is_some_and(|node| node.is_ready()).then_some(()))
-            };
-            poll(
-                &format!("the Node {machine} to be Ready"),
-                self.limit,
-                is_ready,
-            )
-            .await?;
-        }
-        Ok(())
+    }
+
+    /// Waits until the group's machines have their bundle, whether or not its units can start.
+    pub async fn wait_for_install(self) -> Result<()> {
+        poll(
+            &format!("{} to install its bundle", self.group.name),
+            self.limit,
+            || async {
+                let view = self.cluster.fleet.view().await?;
+                let mut reports = view
+                    .machines_of(&self.group.name)
+                    .filter_map(|machine| view.current_report(machine).ok());
+                Ok(reports
+                    .any(|report| report.applied == self.fingerprint)
+                    .then_some(()))
+            },
+        )
+        .await
     }
 
     async fn pause(&self) {

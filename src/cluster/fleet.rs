@@ -93,6 +93,12 @@ impl View {
             .filter(move |machine| machine.group == *group)
     }
 
+    pub fn names_in(&self, group: &GroupId) -> Vec<MachineId> {
+        self.machines_of(group)
+            .map(|machine| machine.name.clone())
+            .collect()
+    }
+
     /// The report of a machine that runs and has not fallen silent.
     pub fn current_report(&self, machine: &Machine) -> Result<&Report, Obstacle> {
         match self.reports.get(&machine.name) {

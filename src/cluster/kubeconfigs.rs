@@ -7,13 +7,20 @@ use serde_json::{Value, json};
 
 use super::{Cluster, Endpoint, tenants};
 use crate::digest::fingerprint;
-use crate::distribution::PARTITION_PREFIX;
+use crate::distribution::{Identity, PARTITION_PREFIX};
 use crate::error::{Context, Error, Result};
 use crate::home;
-use crate::pki::KeyedCertificate;
-use crate::profile::suggest;
+use crate::pki::{ADMIN_GROUP, Authority, KeyedCertificate, Mint, Subject};
+use crate::profile::{Period, suggest};
 
 pub const PROXY: &str = "proxy";
+
+/// Who a kubeconfig is for, where that is not the shared administrator.
+pub struct Holder {
+    pub user: String,
+    pub group: String,
+    pub lifetime: Period,
+}
 
 pub fn folder(name: &str, id: &str) -> PathBuf {
     home::root().join("kubeconfigs").join(format!(
@@ -35,10 +42,20 @@ fn encode(text: &str) -> String {
 
 /// For a partition or the proxy. A stock resource partition leads to the control plane that owns it.
 pub fn partition(cluster: &Cluster, name: &str) -> Result<PathBuf> {
+    issue(cluster, name, None)
+}
+
+pub fn issue(cluster: &Cluster, name: &str, holder: Option<&Holder>) -> Result<PathBuf> {
     let blueprint = &cluster.blueprint;
     if let Some(router) = cluster.router()
         && name == PROXY
     {
+        if holder.is_some() {
+            return Err(
+                Error::invalid("only a shared token passes through the proxy")
+                    .hint("name a partition, such as tp-1"),
+            );
+        }
         return write(
             cluster,
             PROXY,
@@ -47,11 +64,11 @@ pub fn partition(cluster: &Cluster, name: &str) -> Result<PathBuf> {
             &json!({"token": cluster.state.secrets.admin_token}),
         );
     }
-    let holder = name
+    let home = name
         .parse()
         .ok()
         .map(|id| blueprint.rp(id).map_or(id, |rp| rp.home));
-    let control_plane = holder
+    let control_plane = home
         .and_then(|id| blueprint.control_plane(id))
         .ok_or_else(|| {
             let control_planes = blueprint
@@ -65,12 +82,46 @@ pub fn partition(cluster: &Cluster, name: &str) -> Result<PathBuf> {
             Error::invalid(format!("{} has no partition {name:?}", blueprint.name()))
                 .hint(suggest(name, &known))
         })?;
-    let KeyedCertificate { certificate, key } = cluster.admin(control_plane)?;
+    let (mut label, mut subject) = (
+        control_plane.id.to_string(),
+        Identity::Admin.subject(&blueprint.flavor),
+    );
+    let mut mint = cluster.state.mint();
+    if let Some(Holder {
+        user,
+        group,
+        lifetime,
+    }) = holder
+    {
+        label = format!(
+            "{label}-{}",
+            user.replace(
+                |c: char| !c.is_ascii_alphanumeric() && !"@.-_".contains(c),
+                "-"
+            )
+        );
+        subject = Subject {
+            user: user.clone(),
+            group: Some(group.clone()),
+            ..subject
+        };
+        mint = Mint {
+            not_after: chrono::Utc::now() + lifetime.duration(),
+            ..mint
+        };
+        // Each is made anew, to last from now.
+        let _ = std::fs::remove_file(folder(blueprint.name(), &cluster.state.id).join(&label));
+    } else if cluster.state.format_version > 1 {
+        // Until its first `up` by a later scaleout, a cluster of the first release has no binding for this group.
+        subject.group = Some(ADMIN_GROUP.into());
+    }
+    let KeyedCertificate { certificate, key } =
+        mint.client(&Authority::Clients(control_plane.id), &subject)?;
     let user =
         json!({"client-certificate-data": encode(&certificate), "client-key-data": encode(&key)});
     write(
         cluster,
-        &control_plane.id.to_string(),
+        &label,
         &url(cluster, cluster.front_of(control_plane))?,
         "system",
         &user,
@@ -125,6 +176,23 @@ fn url(cluster: &Cluster, Endpoint { group, port }: Endpoint) -> Result<String> 
     Ok(format!("https://{address}:{port}"))
 }
 
+/// A partition that was removed and made again has another.
+fn signers(cluster: &Cluster) -> String {
+    let signer = |id| {
+        cluster
+            .state
+            .mint()
+            .pem(&crate::pki::Item::Signer(Authority::Clients(id)))
+            .ok()
+    };
+    cluster
+        .blueprint
+        .control_planes
+        .iter()
+        .filter_map(|control_plane| signer(control_plane.id))
+        .collect()
+}
+
 /// Leaves a file alone that says the same, although a fresh certificate would differ.
 fn write(
     cluster: &Cluster,
@@ -139,8 +207,11 @@ fn write(
     let header = format!(
         "# Written by scaleout ({})\n",
         fingerprint(format!(
-            "{server} {} {} {authority}",
-            state.certificates.generation, user["token"]
+            "{server} {:?} {} {} {authority} {}",
+            state.certificates,
+            state.format_version,
+            user["token"],
+            signers(cluster)
         ))
     );
     if std::fs::read_to_string(&path).is_ok_and(|text| text.starts_with(&header)) {

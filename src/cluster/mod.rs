@@ -2,18 +2,23 @@
 
 mod addons;
 pub mod apply;
+pub mod backups;
 mod boot;
+mod budgets;
 pub mod desired;
 mod drain;
+pub mod etcd;
 pub mod fleet;
 pub mod gathered;
-
 pub mod kubeconfigs;
+mod node_probe;
+mod nodes;
 mod observe;
 mod observed;
-mod orphans;
 pub mod plan;
 mod publish;
+mod record;
+mod replacer;
 pub mod requests;
 pub mod rollout;
 
@@ -25,17 +30,21 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 pub use addons::Addons;
-pub use tenants::{names as tenant_names, network_fault, token as tenant_token};
+pub use tenants::{
+    names as tenant_names, network_fault, revoke_token as revoke_tenant_token,
+    token as tenant_token,
+};
 
-use crate::blueprint::{API_PORT, Blueprint, ControlPlane, PROXY_PORT};
+use crate::blueprint::{API_PORT, Blueprint, ControlPlane, Group, PROXY_PORT};
 use crate::distribution::{Identity, PublicAddresses};
 use crate::engine::retry;
 use crate::error::{Error, Result};
 use crate::id::{GroupId, PartitionId};
 use crate::kube::{Api, Credential};
 use crate::pki::{Authority, Item, KeyedCertificate};
+use crate::profile::Version;
 use crate::provider::{Machine, Provider, platform};
-use crate::state::{State, Store};
+use crate::state::{STATE_KEY, State, Store};
 use fleet::Fleet;
 
 /// A line of progress.
@@ -112,9 +121,67 @@ impl Cluster {
         Ok(Self::new(provider, store, state, blueprint))
     }
 
-    /// What an unfinished change started from.
-    fn previous_blueprint(&self) -> Result<Option<Blueprint>> {
-        self.state.previous.as_ref().map(plan::restore).transpose()
+    /// Fails if another run has removed it since it was opened, which explains any other failure.
+    pub async fn require_existence(&self) -> Result<()> {
+        let is_gone = match self.provider.open_store().await {
+            Ok(Some(store)) if store.cluster_id == self.state.id => {
+                matches!(store.get(STATE_KEY).await, Ok(None))
+            }
+            Ok(_) => true,
+            Err(_) => false,
+        };
+        if is_gone {
+            return Err(Error::failed(format!(
+                "another run has removed {} in the meantime",
+                self.blueprint.name()
+            )));
+        }
+        Ok(())
+    }
+
+    /// Those of an unfinished change, newest first. The last is what it started from.
+    fn earlier_blueprints(&self) -> Result<Vec<Blueprint>> {
+        self.state.earlier_layouts().map(plan::restore).collect()
+    }
+
+    fn group(&self, name: &GroupId) -> Result<&Group> {
+        self.blueprint
+            .group(name)
+            .ok_or_else(|| Error::failed(format!("the plan has no group {name}")))
+    }
+
+    /// The newest version that any API server gives as its own now.
+    async fn serving_version(&self) -> Option<Version> {
+        let Blueprint {
+            flavor, profile, ..
+        } = &self.blueprint;
+        if !flavor.upgrades_by_minor_version
+            || profile.has_own_binary(|components| &components.api_server)
+        {
+            return None;
+        }
+        let view = self.fleet.view().await.ok()?;
+        let ask = async |(control_plane, master): (&ControlPlane, &GroupId)| {
+            let server = self.url_of(Endpoint::api_server(master), &view.machines)?;
+            let said = self
+                .admin_client(control_plane, vec![server])
+                .ok()?
+                .get("/version")
+                .await
+                .ok()??;
+            Version::find_in(said["gitVersion"].as_str()?)
+        };
+        let control_planes = self.blueprint.control_planes.iter();
+        let masters = control_planes.flat_map(|control_plane| {
+            control_plane
+                .masters()
+                .map(move |master| (control_plane, master))
+        });
+        futures::future::join_all(masters.map(ask))
+            .await
+            .into_iter()
+            .flatten()
+            .max()
     }
 
     pub fn authority(&self) -> Result<String> {
@@ -123,7 +190,8 @@ impl Cluster {
             .pem(&Item::AuthorityCertificate(Authority::Servers))
     }
 
-    pub fn admin(&self, control_plane: &ControlPlane) -> Result<KeyedCertificate> {
+    /// For scaleout itself, which must get in before any role is bound. It is never written down.
+    fn admin(&self, control_plane: &ControlPlane) -> Result<KeyedCertificate> {
         self.state.mint().client(
             &Authority::Clients(control_plane.id),
             &Identity::Admin.subject(&self.blueprint.flavor),

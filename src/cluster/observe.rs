@@ -7,14 +7,15 @@ use futures::future::{join_all, try_join_all};
 use super::desired::Desired;
 use super::fleet::View;
 use super::observed::{
-    AgentHealth, Health, MachineHealth, PartitionContents, PartitionHealth, StoredBundle,
+    AgentHealth, Applied, Health, MachineHealth, PartitionContents, PartitionHealth, StoredBundle,
 };
-use super::{Cluster, orphans, tenant_dns, tenants};
+use super::{Addons, Cluster, nodes, tenant_dns, tenants};
 use crate::agent::manifest::unit_fingerprints;
-use crate::blueprint::ControlPlane;
+use crate::blueprint::{ControlPlane, Group};
+use crate::distribution::manifests;
 use crate::error::Result;
-use crate::id::{GroupId, PartitionId};
-use crate::kube::ObjectSet;
+use crate::id::GroupId;
+use crate::kube::{Api, ObjectSet};
 use crate::provider::Machine;
 use crate::state::Store;
 
@@ -33,6 +34,13 @@ pub async fn bundles(
         .iter()
         .map(|bundle| (&*bundle.folder, &bundle.digest))
         .collect();
+    // An order for etcd goes ahead of a new master's bundle.
+    let has_bundle = |files: &BTreeSet<&str>| {
+        files
+            .iter()
+            .any(|file| *file == "manifest" || file.ends_with(".tar.gz"))
+    };
+    folders.retain(|folder, files| has_bundle(files) || !digests.contains_key(folder));
     let read = async |(folder, files): (&str, BTreeSet<&str>)| -> Result<_> {
         // The old archive goes last, so a lone one beside a manifest is the one in force.
         let digest = match files
@@ -73,21 +81,21 @@ pub async fn bundles(
 pub async fn health(
     cluster: &Cluster,
     bundles: &BTreeMap<GroupId, StoredBundle>,
+    addons: &Addons,
 ) -> Result<Health> {
     let view = cluster.fleet.view().await?;
-    let previous = cluster.previous_blueprint()?;
-    let groups = previous
+    let earlier = cluster.earlier_blueprints()?;
+    let groups = earlier
         .iter()
-        .flat_map(|previous| &previous.groups)
-        .chain(&cluster.blueprint.groups);
-    let partitions: BTreeMap<&GroupId, PartitionId> = groups
-        .filter_map(|group| Some((&group.name, group.partition?)))
-        .collect();
+        .rev()
+        .chain([&cluster.blueprint])
+        .flat_map(|blueprint| &blueprint.groups);
+    let groups: BTreeMap<&GroupId, &Group> = groups.map(|group| (&group.name, group)).collect();
     let describe = |machine: &Machine| {
         machine_health(
             &view,
             machine,
-            partitions.get(&machine.group).copied(),
+            groups.get(&machine.group).copied(),
             bundles.get(&machine.group),
         )
     };
@@ -99,12 +107,13 @@ pub async fn health(
     let read = async |control_plane: &ControlPlane| {
         (
             control_plane.id,
-            contents(cluster, control_plane)
+            contents(cluster, control_plane, addons)
                 .await
                 .map_or(PartitionHealth::Unreachable, PartitionHealth::Serving),
         )
     };
     Ok(Health {
+        newcomers: BTreeSet::new(),
         machines: view.machines.iter().map(describe).collect(),
         partitions: join_all(
             cluster
@@ -123,7 +132,7 @@ pub async fn health(
 fn machine_health(
     view: &View,
     machine: &Machine,
-    partition: Option<PartitionId>,
+    group: Option<&Group>,
     stored: Option<&StoredBundle>,
 ) -> MachineHealth {
     let digest = stored
@@ -133,28 +142,57 @@ fn machine_health(
         id: machine.name.clone(),
         group: machine.group.clone(),
         is_node: machine.is_node,
-        partition,
+        is_hollow: group.is_some_and(|group| group.hollow_nodes() > 0),
+        partition: group.and_then(|group| group.partition),
         obstacle: view
             .obstacle(machine, digest)
             .map(|obstacle| obstacle.to_string()),
         agent: view.current_report(machine).ok().map(|report| AgentHealth {
             applied: report.applied.clone(),
-            follows_pins: report.protocol > 0,
+            is_current: report.protocol > 0,
             is_etcd_up: report.is_unit_healthy("etcd"),
             is_api_up: report.is_unit_healthy("kube-apiserver"),
         }),
     }
 }
 
-async fn contents(cluster: &Cluster, control_plane: &ControlPlane) -> Result<PartitionContents> {
+async fn applied(
+    api: &Api,
+    set: ObjectSet,
+    wanted: &[serde_json::Value],
+) -> Result<Option<Applied>> {
+    let Some(digest) = set.live_digest(api).await? else {
+        return Ok(None);
+    };
+    let mut edited = None;
+    if digest == ObjectSet::digest(wanted) {
+        edited = ObjectSet::first_edited(api, wanted)
+            .await?
+            .map(|object| object.to_string());
+    }
+    Ok(Some(Applied { digest, edited }))
+}
+
+async fn contents(
+    cluster: &Cluster,
+    control_plane: &ControlPlane,
+    addons: &Addons,
+) -> Result<PartitionContents> {
     let (api, blueprint) = (cluster.api(control_plane).await?, &cluster.blueprint);
     let mut contents = PartitionContents {
-        manifests: ObjectSet::Manifests.live_digest(&api).await?,
-        addons: ObjectSet::Addons.live_digest(&api).await?,
+        manifests: applied(
+            &api,
+            ObjectSet::Manifests,
+            &manifests::of(blueprint, control_plane)?,
+        )
+        .await?,
+        addons: applied(&api, ObjectSet::Addons, addons.of(control_plane.id)).await?,
         ..PartitionContents::default()
     };
     if blueprint.rps.iter().any(|rp| rp.home == control_plane.id) {
-        contents.orphans = orphans::find(cluster, &api).await?;
+        let survey = nodes::survey(cluster, &api).await?;
+        contents.astray = survey.patches.into_keys().collect();
+        contents.orphans = survey.orphans;
     }
     if blueprint.has_networks(control_plane.id) {
         let exposed = tenant_dns::exposed(&api, blueprint, control_plane.id).await?;

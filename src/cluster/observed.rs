@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::desired::Desired;
-use crate::blueprint::{Blueprint, Role};
-use crate::engine::{Live, Resource};
+use crate::blueprint::{Blueprint, Replica, Role};
+use crate::engine::{Difference, Live, Resource};
 use crate::id::{GroupId, MachineId, PartitionId};
 
 #[derive(Clone, Default)]
@@ -14,6 +14,68 @@ pub struct Observed {
     pub artifacts: BTreeSet<String>,
     pub bundles: BTreeMap<GroupId, StoredBundle>,
     pub health: Health,
+    pub history: History,
+}
+
+/// What only state can tell, and what this run was asked for besides the profile.
+#[derive(Clone, Default)]
+pub struct History {
+    /// The masters whose data disks have existed.
+    pub data_disks: BTreeSet<GroupId>,
+    /// Those of the last finished change.
+    pub masters: BTreeSet<GroupId>,
+    /// Also those of unfinished changes.
+    pub replicas: BTreeMap<PartitionId, Vec<Replica>>,
+    /// The change moves Kubernetes or etcd to another version.
+    pub is_upgrade: bool,
+    /// Kubelets move to another minor version, which running pods are not meant to outlive.
+    pub needs_empty_nodes: bool,
+    pub restored: BTreeSet<PartitionId>,
+    /// Changes that only state takes.
+    pub settings: Vec<Difference>,
+}
+
+impl History {
+    /// `earlier` is newest first, and ends with the last finished change.
+    pub fn new(
+        blueprint: &Blueprint,
+        earlier: &[&Blueprint],
+        data_disks: Option<&BTreeSet<GroupId>>,
+    ) -> Self {
+        let (Some(newest), Some(finished)) = (earlier.first(), earlier.last()) else {
+            return Self::default();
+        };
+        let masters: BTreeSet<GroupId> = finished
+            .control_planes
+            .iter()
+            .flat_map(|control_plane| control_plane.masters().cloned())
+            .collect();
+        let mut replicas: BTreeMap<PartitionId, Vec<Replica>> = BTreeMap::new();
+        for control_plane in earlier.iter().flat_map(|earlier| &earlier.control_planes) {
+            let known = replicas.entry(control_plane.id).or_default();
+            known.extend(control_plane.replicas.iter().skip(known.len()).cloned());
+        }
+        let (from, to) = (&finished.profile, &blueprint.profile);
+        let ttl = |blueprint: &Blueprint| {
+            blueprint
+                .profile
+                .ttl
+                .map_or("(none)".into(), |ttl| ttl.to_string())
+        };
+        let new_ttl = Some(Difference::new("ttl", ttl(newest), ttl(blueprint)))
+            .filter(|ttl| ttl.from != ttl.to);
+        Self {
+            data_disks: data_disks.unwrap_or(&masters).clone(),
+            masters,
+            replicas,
+            is_upgrade: from.version() != to.version()
+                || from.release.etcd_version != to.release.etcd_version,
+            needs_empty_nodes: blueprint.flavor.upgrades_by_minor_version
+                && from.version().series() != to.version().series(),
+            restored: BTreeSet::new(),
+            settings: Vec::from_iter(new_ttl),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -32,6 +94,8 @@ pub struct Health {
     pub machines: Vec<MachineHealth>,
     /// Those that have a master.
     pub partitions: BTreeMap<PartitionId, PartitionHealth>,
+    /// Replicas that are being added, and are not yet part of etcd.
+    pub newcomers: BTreeSet<GroupId>,
 }
 
 #[derive(Clone)]
@@ -39,6 +103,7 @@ pub struct MachineHealth {
     pub id: MachineId,
     pub group: GroupId,
     pub is_node: bool,
+    pub is_hollow: bool,
     /// None for the proxy, and where no recorded profile has its group.
     pub partition: Option<PartitionId>,
     /// What keeps it from running its group's stored bundle.
@@ -51,7 +116,8 @@ pub struct MachineHealth {
 pub struct AgentHealth {
     /// The digest of the bundle that it runs.
     pub applied: String,
-    pub follows_pins: bool,
+    /// It follows pins and looks after etcd, which the first release's does not.
+    pub is_current: bool,
     pub is_etcd_up: bool,
     pub is_api_up: bool,
 }
@@ -64,14 +130,24 @@ pub enum PartitionHealth {
 
 #[derive(Clone, Default)]
 pub struct PartitionContents {
-    /// The digest of scaleout's own objects, once they have been applied.
-    pub manifests: Option<String>,
-    pub addons: Option<String>,
+    /// scaleout's own objects, once they have been applied.
+    pub manifests: Option<Applied>,
+    pub addons: Option<Applied>,
     /// The declared ones that have their administrator.
     pub tenants: BTreeSet<String>,
     pub network_fault: Option<String>,
+    /// The names of Nodes whose labels, taints or cordon are wrong.
+    pub astray: Vec<String>,
     /// The names of Nodes whose machine is gone.
     pub orphans: Vec<String>,
+}
+
+/// A set of objects on a partition.
+#[derive(Clone)]
+pub struct Applied {
+    pub digest: String,
+    /// One that someone has changed since.
+    pub edited: Option<String>,
 }
 
 impl Health {
@@ -110,7 +186,7 @@ impl Observed {
             let is_master = group.role.is_master();
             let agent = AgentHealth {
                 applied: bundle.digest.clone(),
-                follows_pins: true,
+                is_current: true,
                 is_etcd_up: is_master,
                 is_api_up: is_master,
             };
@@ -121,6 +197,7 @@ impl Observed {
                     id,
                     group: group.name.clone(),
                     is_node: group.role == Role::Node,
+                    is_hollow: group.hollow_nodes() > 0,
                     partition: group.partition,
                     obstacle: None,
                     agent: Some(agent.clone()),
@@ -133,9 +210,13 @@ impl Observed {
             observed.bundles.insert(bundle.group, stored);
         }
         for partition in desired.partitions {
+            let applied = |digest| Applied {
+                digest,
+                edited: None,
+            };
             let contents = PartitionContents {
-                manifests: Some(partition.manifests),
-                addons: partition.addons,
+                manifests: Some(applied(partition.manifests)),
+                addons: partition.addons.map(applied),
                 tenants: partition.tenants.into_iter().collect(),
                 ..PartitionContents::default()
             };

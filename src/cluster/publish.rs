@@ -158,7 +158,7 @@ impl<'a> Publisher<'a> {
             scripts: &self.planned.scripts,
             artifacts: &self.planned.artifacts,
             public: &public_addresses(&*cluster.provider, &cluster.blueprint),
-            generation: cluster.state.certificates.generation,
+            epochs: cluster.state.certificates.epochs(),
         };
         Bundle::new(&cluster.blueprint, group, &inputs)
     }

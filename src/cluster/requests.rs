@@ -1,4 +1,4 @@
-//! Asks machines for their logs or for a repair, through the store.
+//! Asks machines for their logs, for a repair or for work on etcd, through the store.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use crate::blueprint::Group;
 use crate::bundle;
 use crate::digest::random_hex;
 use crate::engine::poll;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::id::MachineId;
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(3);
@@ -82,12 +82,74 @@ impl<'a> PendingRequest<'a> {
 
     /// The archive that a machine stores in answer.
     pub async fn answer(&self, machine: &str, limit: Duration) -> Result<bytes::Bytes> {
-        let store = &self.cluster.store;
-        let key = format!(
-            "reports/{}/{machine}.{}.tar.gz",
+        self.take(machine, "tar.gz", limit).await
+    }
+
+    /// Fails with the machine's words if it could not do as asked.
+    pub async fn await_success(&self, machine: &str, limit: Duration) -> Result<()> {
+        let outcome = self.take(machine, "outcome", limit).await?;
+        match String::from_utf8_lossy(&outcome).split_once('\n') {
+            Some(("0", _)) => Ok(()),
+            other => {
+                let said = other
+                    .map_or("", |(_, said)| said)
+                    .trim()
+                    .replace('\n', "\n    ");
+                Err(Error::failed(format!(
+                    "{machine} has failed at {}:\n    {said}",
+                    self.request.verb
+                )))
+            }
+        }
+    }
+
+    /// Or a machine that takes the place of the one that has answered would do it again.
+    pub async fn withdraw(self) -> Result<()> {
+        let (store, key) = (
+            &self.cluster.store,
+            format!("{}/requests", bundle::folder(self.group)),
+        );
+        let list = store.get(&key).await?.unwrap_or_default();
+        let list = String::from_utf8_lossy(&list);
+        store
+            .put(
+                &key,
+                list.split_inclusive('\n')
+                    .filter(|line| !line.contains(&self.request.nonce))
+                    .collect::<String>(),
+            )
+            .await
+    }
+
+    /// Asks a group, and waits until each of these machines has done it.
+    pub async fn perform(
+        cluster: &'a Cluster,
+        group: &'a Group,
+        verb: Verb,
+        machines: &[MachineId],
+        limit: Duration,
+    ) -> Result<()> {
+        let request = Self::send(cluster, group, verb, None).await?;
+        let outcome = futures::future::try_join_all(
+            machines
+                .iter()
+                .map(|machine| request.await_success(machine, limit)),
+        )
+        .await;
+        request.withdraw().await?;
+        outcome.map(drop)
+    }
+
+    pub fn answer_key(&self, machine: &str, ending: &str) -> String {
+        format!(
+            "reports/{}/{machine}.{}.{ending}",
             self.group.role.name(),
             self.request.nonce
-        );
+        )
+    }
+
+    async fn take(&self, machine: &str, ending: &str, limit: Duration) -> Result<bytes::Bytes> {
+        let (store, key) = (&self.cluster.store, self.answer_key(machine, ending));
         let attempt = || async {
             self.keep_listed().await?;
             store.get(&key).await

@@ -24,7 +24,14 @@ pub async fn plan(
     let found = retry(|| provider.observe()).await?;
     let mut ids: BTreeSet<String> = found.iter().filter_map(|live| live.owner.clone()).collect();
     let cluster_id = match chosen_id.or(store.map(|store| store.cluster_id.as_str())) {
-        Some(id) if store.is_none() && !ids.contains(id) => return Ok(None),
+        Some(_) if store.is_none() && ids.is_empty() => return Ok(None),
+        Some(id) if store.is_none() && !ids.contains(id) => {
+            return Err(Error::failed(bulleted(
+                format!("no cluster of this name has the ID {id}; those here have"),
+                ids,
+            ))
+            .hint("give the whole ID, or leave --id out"));
+        }
         Some(id) => id.to_string(),
         None if ids.len() > 1 => {
             return Err(Error::failed(bulleted(
@@ -46,7 +53,7 @@ pub async fn plan(
     }))
 }
 
-/// The store goes last, and only when a fresh listing shows nothing else left.
+/// Empties the store of all but its lock last, and only when a fresh listing shows nothing else left.
 pub async fn run(
     provider: &dyn Provider,
     store: Option<&Store>,
@@ -68,11 +75,10 @@ pub async fn run(
     retry(|| sweep(provider, id, outcome.clone())).await?;
     kubeconfigs::remove(name, id)?;
     if let Some(store) = store {
-        let keys = store.keys("").await?.into_iter();
-        let (last, first) = keys.partition(|key| key == STATE_KEY || key == LOCK_KEY);
-        store.delete_all(first).await?;
-        store.delete_all(last).await?;
-        retry(|| provider.delete_store()).await?;
+        let mut keys = store.keys("").await?;
+        keys.retain(|key| key != STATE_KEY && key != LOCK_KEY);
+        store.delete_all(keys).await?;
+        store.delete(STATE_KEY).await?;
     }
     Ok(())
 }

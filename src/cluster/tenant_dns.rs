@@ -1,4 +1,4 @@
-//! Keeps each Arktos tenant's DNS off hollow nodes, which would only pretend to run it.
+//! Keeps each Arktos tenant's DNS serving: off hollow nodes, which would only pretend to run it, and through a drain.
 
 use serde_json::{Value, json};
 
@@ -10,17 +10,27 @@ use crate::kube::{Api, Object};
 
 const SELECTOR: &str = "labelSelector=k8s-app=kube-dns-default";
 
-/// A tenant whose DNS could land on a hollow node, with its Deployment once there is one.
+/// A tenant whose DNS could fail, with its Deployment once there is one.
 pub struct Exposed {
     tenant: String,
-    deployment: Option<String>,
+    deployment: Option<Value>,
+    may_land_on_hollow_node: bool,
+    /// It lacks a second replica.
+    is_alone: bool,
 }
 
 pub async fn exposed(api: &Api, blueprint: &Blueprint, tp: PartitionId) -> Result<Vec<Exposed>> {
     let has_hollow_nodes = blueprint
         .rps_serving(tp)
         .any(|rp| blueprint.hollow_nodes_in(rp.id) > 0);
-    if !(has_hollow_nodes && blueprint.has_real_nodes(tp) && blueprint.profile.service_support()) {
+    let real_nodes: u32 = blueprint
+        .real_pools_serving(tp)
+        .map(|pool| pool.count)
+        .sum();
+    if !blueprint.profile.service_support()
+        || real_nodes == 0
+        || real_nodes == 1 && !has_hollow_nodes
+    {
         return Ok(Vec::new());
     }
     let deployments = api
@@ -29,49 +39,59 @@ pub async fn exposed(api: &Api, blueprint: &Blueprint, tp: PartitionId) -> Resul
             api.scope("apps/v1", "all")
         ))
         .await?;
-    let is_placed = |dns: &&Value| {
-        dns.pointer("/spec/template/spec/affinity/nodeAffinity")
-            .is_some()
-    };
     let of_tenant = |tenant: String| {
-        let dns = deployments
-            .iter()
-            .find(|dns| dns.tenant() == tenant && dns.text("/metadata/namespace") == "kube-system");
-        dns.filter(is_placed).is_none().then(|| Exposed {
+        let is_own = |object: &&Value| {
+            object.tenant() == tenant && object.text("/metadata/namespace") == "kube-system"
+        };
+        let dns = deployments.iter().find(is_own);
+        let is_placed = dns.is_some_and(|dns| {
+            dns.pointer("/spec/template/spec/affinity/nodeAffinity")
+                .is_some()
+        });
+        let is_paired = dns.is_some_and(|dns| dns.number("/spec/replicas") > 1);
+        Exposed {
+            deployment: dns.cloned(),
+            may_land_on_hollow_node: has_hollow_nodes && !is_placed,
+            is_alone: real_nodes > 1 && !is_paired,
             tenant,
-            deployment: dns.map(|dns| dns.name().into()),
-        })
+        }
     };
-    Ok(super::tenants::names(api)
-        .await?
-        .into_iter()
-        .filter_map(of_tenant)
+    let all = super::tenants::names(api).await?.into_iter().map(of_tenant);
+    Ok(all
+        .filter(|dns| dns.may_land_on_hollow_node || dns.is_alone)
         .collect())
 }
 
 impl Exposed {
     pub fn fault(&self) -> String {
         match self.deployment {
-            Some(_) => format!("the DNS of tenant {} may run on a hollow node", self.tenant),
+            Some(_) if self.may_land_on_hollow_node => {
+                format!("the DNS of tenant {} may run on a hollow node", self.tenant)
+            }
+            Some(_) => format!("the DNS of tenant {} lacks a second replica", self.tenant),
             None => format!("tenant {} has no DNS Deployment", self.tenant),
         }
     }
 
     /// The network controller makes the Deployment once, and leaves later changes alone.
     pub async fn repair(&self, api: &Api) -> Result<()> {
-        let Some(name) = &self.deployment else {
+        let Some(deployment) = &self.deployment else {
             return Ok(());
         };
-        let real = json!({"matchExpressions": [{"key": HOLLOW_LABEL, "operator": "DoesNotExist"}]});
-        let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [real]}}});
+        let mut spec = json!({});
+        if self.may_land_on_hollow_node {
+            let real =
+                json!({"matchExpressions": [{"key": HOLLOW_LABEL, "operator": "DoesNotExist"}]});
+            spec["template"]["spec"]["affinity"] = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [real]}}});
+        }
+        if self.is_alone {
+            spec["replicas"] = deployment.number("/spec/replicas").max(2).into();
+        }
         let path = format!(
-            "{}/namespaces/kube-system/deployments/{name}",
-            api.scope("apps/v1", &self.tenant)
+            "{}/namespaces/kube-system/deployments/{}",
+            api.scope("apps/v1", &self.tenant),
+            deployment.name()
         );
-        api.merge(
-            &path,
-            &json!({"spec": {"template": {"spec": {"affinity": affinity}}}}),
-        )
-        .await
+        api.merge(&path, &json!({"spec": spec})).await
     }
 }

@@ -58,6 +58,23 @@ pub async fn token(api: &Api, tenant: &str) -> Result<Option<String>> {
         .filter(|token| !token.is_empty()))
 }
 
+/// Deletes the token of a declared tenant's administrator, and waits until Arktos has made another.
+pub async fn revoke_token(api: &Api, tenant: &str, limit: Duration) -> Result<()> {
+    let secrets = format!("{}/namespaces/kube-system/secrets", api.scope("v1", tenant));
+    for secret in api.list(&secrets).await? {
+        if secret["metadata"]["annotations"]["kubernetes.io/service-account.name"]
+            == manifests::TENANT_ADMIN
+        {
+            api.delete(&format!("{secrets}/{}", secret.name())).await?;
+        }
+    }
+    poll(&format!("a new token for {tenant}"), limit, || {
+        token(api, tenant)
+    })
+    .await
+    .map(drop)
+}
+
 /// What is wrong with a tenant's Network `default`, given the Networks of all tenants.
 pub fn network_fault(tenant: &str, networks: &[Value]) -> Option<String> {
     match networks

@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use serde_json::json;
 
+use super::etcd::ETCD_PORT;
 use super::flags::{Flags, Program};
 use super::identity::{Identity, server_name};
 use super::spec::{Content, Unit};
@@ -14,10 +15,9 @@ use crate::profile::{ApiDialect, NodeIdentity};
 
 pub const CONTROLLER_MANAGER_PORT: u16 = 10257;
 pub const SCHEDULER_PORT: u16 = 10259;
-pub const ETCD_PORT: u16 = 2379;
-const ETCD_PEER_PORT: u16 = 2380;
-/// Nodes live elsewhere, so the controllers for them do too.
-const TP_CONTROLLERS: &str = "*,-nodeipam,-nodelifecycle,-ttl";
+/// Nodes live elsewhere, so the controllers for them do too. `podgc` would delete every pod of a resource partition
+/// whose API server misses one of its requests, as during a restart.
+const TP_CONTROLLERS: &str = "*,-nodeipam,-nodelifecycle,-podgc,-ttl";
 const RP_CONTROLLERS: &str = "serviceaccount,serviceaccount-token,nodelifecycle,ttl";
 
 impl Builder<'_> {
@@ -39,11 +39,16 @@ impl Builder<'_> {
         self.observer(control_plane.id);
     }
 
-    fn address(&self) -> Ipv4Addr {
+    pub(super) fn address(&self) -> Ipv4Addr {
         self.group.address.unwrap_or(Ipv4Addr::LOCALHOST)
     }
 
-    fn local_server(&mut self, name: &str, authority: Authority, is_client_too: bool) -> String {
+    pub(super) fn local_server(
+        &mut self,
+        name: &str,
+        authority: Authority,
+        is_client_too: bool,
+    ) -> String {
         let addresses = vec![Ipv4Addr::LOCALHOST, self.address()];
         self.spec.pki(
             name,
@@ -55,74 +60,6 @@ impl Builder<'_> {
                 is_client_too,
             },
         )
-    }
-
-    fn etcd_ca(&mut self, control_plane: &ControlPlane) -> String {
-        self.spec.pki(
-            "etcd-ca",
-            Item::AuthorityCertificate(Authority::Etcd(control_plane.id)),
-        )
-    }
-
-    fn etcd(&mut self, control_plane: &ControlPlane) {
-        let address = self.address();
-        let (own, ca) = (
-            self.local_server("etcd", Authority::Etcd(control_plane.id), true),
-            self.etcd_ca(control_plane),
-        );
-        let members: Vec<String> = control_plane
-            .replicas
-            .iter()
-            .map(|replica| {
-                format!(
-                    "{}=https://{}:{ETCD_PEER_PORT}",
-                    replica.group, replica.address
-                )
-            })
-            .collect();
-        let mut flags = Flags::default();
-        flags
-            .set("name", &self.group.name)
-            .set("data-dir", "/var/lib/etcd/data")
-            .set("logger", "zap")
-            .set("enable-pprof", true)
-            .set(
-                "listen-client-urls",
-                format!("https://127.0.0.1:{ETCD_PORT},https://{address}:{ETCD_PORT}"),
-            )
-            .set(
-                "advertise-client-urls",
-                format!("https://{address}:{ETCD_PORT}"),
-            )
-            .set(
-                "listen-peer-urls",
-                format!("https://{address}:{ETCD_PEER_PORT}"),
-            )
-            .set(
-                "initial-advertise-peer-urls",
-                format!("https://{address}:{ETCD_PEER_PORT}"),
-            )
-            .set("initial-cluster", members.join(","))
-            .set("quota-backend-bytes", 4u64 << 30);
-        // A member that comes back must not unseat a healthy leader.
-        flags.set("pre-vote", true);
-        for side in ["", "peer-"] {
-            flags
-                .set(&format!("{side}cert-file"), &own)
-                .set(&format!("{side}key-file"), &own);
-            flags
-                .set(&format!("{side}trusted-ca-file"), &ca)
-                .set(&format!("{side}client-cert-auth"), true);
-        }
-        let unit = Unit::new("etcd", "etcd", self.command(Program::Etcd, flags));
-        // Ready means in a quorum, which the API server must wait for.
-        self.spec.units.push(Unit {
-            settings: vec![
-                "Type=notify",
-                "ExecStartPre=/usr/bin/mountpoint --quiet /var/lib/etcd",
-            ],
-            ..unit
-        });
     }
 
     fn serving_certificate(&mut self, control_plane: &ControlPlane) -> String {
@@ -253,7 +190,7 @@ impl Builder<'_> {
             flags.set(
                 "token-auth-file",
                 self.spec
-                    .add("pki/tokens.csv", Content::Pki(Item::AdminTokenFile)),
+                    .add("pki/tokens.csv", Content::Pki(Item::ProxyTokenFile)),
             );
         }
         let unit = Unit::new(
@@ -357,7 +294,10 @@ impl Builder<'_> {
             flags
                 .set(
                     "cluster-signing-cert-file",
-                    self.clients_ca(control_plane.id),
+                    self.spec.pki(
+                        "clients-signer",
+                        Item::Signer(Authority::Clients(control_plane.id)),
+                    ),
                 )
                 .set("cluster-signing-key-file", key);
         }

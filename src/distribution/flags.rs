@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Builder;
 use super::spec::Artifact;
 use crate::id::PartitionId;
-use crate::profile::{Component, Components, Problem, Profile};
+use crate::profile::{Component, Components, Problem, Profile, Version};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Program {
@@ -20,6 +20,8 @@ pub enum Program {
 }
 
 use Program::*;
+
+const ADMISSION_PLUGINS: &str = "enable-admission-plugins";
 
 /// Flags that wire partitions together, carry identity, or would open what is closed. `*` ends a prefix.
 const WIRING: &[&str] = &[
@@ -137,6 +139,26 @@ impl Flags {
         self.0.insert(name.into(), value.to_string());
         self
     }
+
+    /// A profile's plugins come on top of the cluster's, unless it disables one of those by name.
+    fn add_admission_plugins(&mut self, needed: &str) {
+        let listed = |flag: &str| {
+            self.0
+                .get(flag)
+                .map_or("", String::as_str)
+                .split(',')
+                .map(str::trim)
+        };
+        let disabled: Vec<&str> = listed("disable-admission-plugins").collect();
+        let mut plugins = Vec::new();
+        for plugin in needed.split(',').chain(listed(ADMISSION_PLUGINS)) {
+            if !plugin.is_empty() && !plugins.contains(&plugin) && !disabled.contains(&plugin) {
+                plugins.push(plugin);
+            }
+        }
+        let plugins = plugins.join(",");
+        self.set(ADMISSION_PLUGINS, plugins);
+    }
 }
 
 impl Builder<'_> {
@@ -159,6 +181,19 @@ impl Builder<'_> {
             .into_iter()
             .map(|layer| program.settings(layer).clone())
             .collect()
+    }
+
+    /// Only a cluster from before etcd was pinned has no version, and it keeps what it runs.
+    fn etcd_binary(&mut self) -> String {
+        let pinned = self.blueprint.profile.release.etcd_version;
+        if pinned.is_none() && self.has_usable_etcd_package() {
+            self.spec.packages.insert("etcd-server");
+            return "/usr/bin/etcd".into();
+        }
+        self.spec.binary(
+            "etcd",
+            Artifact::Etcd(pinned.unwrap_or(Version::new(3, 4, 16))),
+        )
     }
 
     /// Ubuntu's is older than the 3.4 that API servers expect, and an image's ID does not say which it is.
@@ -187,10 +222,14 @@ impl Builder<'_> {
             flags.set("v", level);
         }
         let mut own_binary = None;
+        let needed_plugins = flags.0.get(ADMISSION_PLUGINS).cloned();
         for layer in self.layers(program) {
             flags.0.extend(layer.flags);
             gates.extend(layer.feature_gates);
             own_binary = layer.binary.or(own_binary);
+        }
+        if let Some(needed) = needed_plugins {
+            flags.add_admission_plugins(&needed);
         }
         if !gates.is_empty() {
             flags.set(
@@ -204,10 +243,7 @@ impl Builder<'_> {
         }
         let binary = match own_binary {
             Some(path) => self.spec.binary(name, Artifact::File(path)),
-            None if program == Etcd && self.has_usable_etcd_package() => {
-                self.spec.packages.insert("etcd-server");
-                "/usr/bin/etcd".into()
-            }
+            None if program == Etcd => self.etcd_binary(),
             None => self.spec.binary(name, Artifact::Release(name)),
         };
         [binary]

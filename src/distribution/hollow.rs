@@ -91,7 +91,7 @@ impl Builder<'_> {
 }
 
 /// From `key=value:Effect` or `key:Effect`.
-fn taint(text: &str) -> Value {
+pub fn taint(text: &str) -> Value {
     let (pair, effect) = text.rsplit_once(':').unwrap_or((text, ""));
     let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
     json!({"key": key, "value": value, "effect": effect})

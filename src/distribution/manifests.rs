@@ -9,6 +9,7 @@ use super::mizar;
 use super::node::{DNS_IMAGE, HOLLOW_LABEL};
 use crate::blueprint::{API_PORT, Blueprint, ControlPlane, Role};
 use crate::error::{Context, Result};
+use crate::pki::ADMIN_GROUP;
 use crate::profile::{ApiDialect, NodeIdentity, Profile};
 use crate::template;
 
@@ -81,6 +82,7 @@ fn access(blueprint: &Blueprint, control_plane: &ControlPlane) -> Vec<Value> {
                 .map(|rule| with(rule, "resourceNames", json!(["scaleout-manifests"])))
                 .collect(),
         ),
+        binding("admins", "cluster-admin", "Group", ADMIN_GROUP),
         binding("await", "scaleout:await", "Group", "system:authenticated"),
         cluster_role(
             "monitor",

@@ -2,6 +2,7 @@
 
 mod balancer;
 mod control_plane;
+mod etcd;
 mod flags;
 mod hollow;
 mod identity;
@@ -19,8 +20,9 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 pub use flags::problems as flag_problems;
+pub use hollow::taint;
 pub use identity::Identity;
-pub use node::{HOLLOW_LABEL, PARTITION_LABEL, POOL_LABEL, PROBE_IMAGE};
+pub use node::{HOLLOW_LABEL, PARTITION_LABEL, POOL_LABEL, PROBE_IMAGE, PROBE_LABEL, PROBE_SCRIPT};
 pub use prometheus::PORT as PROMETHEUS_PORT;
 pub use proxy::{ANSWER_HEADER, PARTITION_PREFIX};
 pub use spec::{Artifact, Content, Spec, Unit, VARIABLE};

@@ -17,6 +17,8 @@ pub const POOL_LABEL: &str = "scaleout.io/pool";
 pub const HOLLOW_LABEL: &str = "scaleout.io/hollow";
 /// Built on each node from its own packages, so that no registry is needed.
 pub const PROBE_IMAGE: &str = "scaleout.local/probe:1";
+pub const PROBE_LABEL: &str = "scaleout.io/probe";
+pub const PROBE_SCRIPT: &str = include_str!("../../templates/machine/probe.sh");
 const PAUSE_IMAGE: &str = "scaleout.local/pause:1";
 /// The name that Arktos' network controller has compiled in.
 pub const DNS_IMAGE: &str = "docker.io/coredns/coredns:1.7.0";

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::pki::Item;
+use crate::profile::Version;
 
 /// In a command, stands where systemd expands a variable. A profile cannot hold control characters,
 /// so a user's `$` is always escaped and never expanded.
@@ -33,6 +34,8 @@ pub enum Content {
 pub enum Artifact {
     /// A binary of the release, by name.
     Release(&'static str),
+    /// etcd, whose version is the cluster's own.
+    Etcd(Version),
     /// A path from the profile.
     File(String),
 }

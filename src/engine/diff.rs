@@ -8,8 +8,9 @@ use super::execute::Task;
 use super::field::{Difference, OnChange, Value};
 use super::graph::{Graph, Handle};
 use super::kind::Client;
-use super::resource::{Live, Need, Resource, ResourceId, Runs};
+use super::resource::{Live, Member, Need, Resource, ResourceId, Runs};
 use crate::error::{Classified, Result, bulleted};
+use crate::id::MachineId;
 
 /// Stands for a live value that could not be read.
 const UNKNOWN: &str = "(unknown)";
@@ -32,6 +33,8 @@ pub struct Change {
     /// None for a creation.
     pub live: Option<Live>,
     pub differences: Vec<Difference>,
+    /// The members of a pool that only new machines can bring in line.
+    pub outdated: Vec<MachineId>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -173,6 +176,7 @@ fn compare(resource: Resource, live: Option<Live>, conflicts: &mut Vec<Conflict>
             wanted: Some(resource),
             live: None,
             differences: Vec::new(),
+            outdated: Vec::new(),
         };
     };
     let mut action = Action::Keep;
@@ -206,13 +210,43 @@ fn compare(resource: Resource, live: Option<Live>, conflicts: &mut Vec<Conflict>
         }
         differences.push(difference);
     }
+    let outdated = outdated_members(&resource, &live);
+    // A replacement that was cut short has left a pool whose own fields look right.
+    if action != Action::Replace && !(outdated.is_empty() && live.condemned.is_empty()) {
+        action = Action::Replace;
+        differences.push(Difference::new(
+            "machines to replace",
+            outdated.len().max(live.condemned.len()),
+            0,
+        ));
+    }
     Change {
         id,
         action,
         wanted: Some(resource),
         live: Some(live),
         differences,
+        outdated,
     }
+}
+
+fn outdated_members(resource: &Resource, live: &Live) -> Vec<MachineId> {
+    let is_outdated = |member: &&Member| {
+        let mut lasting = resource
+            .fields
+            .0
+            .iter()
+            .filter(|(_, field)| field.on_change == OnChange::Replace);
+        live.condemned.contains(&member.machine)
+            || lasting.any(|(name, field)| {
+                member.fields.get(name).or(live.fields.get(name)) != Some(&field.value)
+            })
+    };
+    live.members
+        .iter()
+        .filter(is_outdated)
+        .map(|member| member.machine.clone())
+        .collect()
 }
 
 fn order_wanted(graph: &mut Graph<Change>, conflicts: &mut Vec<Conflict>) {
@@ -258,6 +292,7 @@ fn add_deletions(graph: &mut Graph<Change>, surplus: Vec<Live>) {
             wanted: None,
             live: Some(live),
             differences: Vec::new(),
+            outdated: Vec::new(),
         };
         let handle = graph.add(deletion);
         for need in needs {

@@ -15,5 +15,5 @@ pub use execute::{Event, OnFailure, Task, execute};
 pub use field::{Difference, Fields};
 pub use graph::{Graph, Handle};
 pub use kind::{Client, Kind};
-pub use resource::{Labels, Live, Need, Resource, ResourceId, Runs};
+pub use resource::{Labels, Live, Member, Need, Resource, ResourceId, Runs};
 pub use retry::{poll, retry, retry_for};

@@ -70,10 +70,30 @@ pub struct Live {
     pub needs: Vec<Need>,
     pub runs: Option<Runs>,
     pub holds_data: bool,
+    /// Of a pool.
+    pub members: Vec<Member>,
+    /// Machines of it that are to be replaced although nothing about them differs.
+    pub condemned: Vec<MachineId>,
     /// Those that could be read.
     pub(super) fields: BTreeMap<&'static str, Value>,
     /// None in an offline plan.
     found: Option<Arc<dyn AnyFound>>,
+}
+
+/// A machine of a pool, with the fields that it was made with, as far as they could be read.
+#[derive(Clone)]
+pub struct Member {
+    pub machine: MachineId,
+    pub(super) fields: BTreeMap<&'static str, Value>,
+}
+
+impl Member {
+    pub fn new(machine: MachineId, described: &Live) -> Self {
+        Self {
+            machine,
+            fields: described.fields.clone(),
+        }
+    }
 }
 
 impl ResourceId {
@@ -176,6 +196,8 @@ impl Resource {
             needs: self.needs.iter().cloned().map(Need::One).collect(),
             runs: self.runs.clone(),
             holds_data: self.holds_data,
+            members: Vec::new(),
+            condemned: Vec::new(),
             fields: BTreeMap::new(),
             found: None,
         }
@@ -193,6 +215,8 @@ impl Live {
             needs: Vec::new(),
             runs: None,
             holds_data: K::HOLDS_DATA,
+            members: Vec::new(),
+            condemned: Vec::new(),
             fields: BTreeMap::new(),
             found: Some(Arc::new(FoundAs::<K>(found))),
         }
@@ -240,6 +264,11 @@ impl Live {
                 *text = id.to_string();
             }
         }
+    }
+
+    pub fn has_machine(&self, name: &MachineId) -> bool {
+        matches!(&self.runs, Some(Runs::Machine { machine, .. }) if machine == name)
+            || self.members.iter().any(|member| member.machine == *name)
     }
 
     pub fn needing(mut self, need: impl Into<Need>) -> Self {

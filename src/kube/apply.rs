@@ -15,6 +15,8 @@ use crate::error::Result;
 use crate::profile::ApiDialect;
 
 const DIGEST_ANNOTATION: &str = "scaleout.io/digest";
+/// Marks an object whose users may raise its replicas.
+const REPLICAS_ANNOTATION: &str = "scaleout.io/replicas";
 /// For a kind, tenant or namespace that was made a moment ago.
 const PATIENCE: Duration = Duration::from_secs(45);
 
@@ -117,6 +119,29 @@ impl ObjectSet {
         Ok((!members.is_empty()).then(|| fingerprint(digests)))
     }
 
+    /// The first of these objects that someone has changed since it was applied.
+    pub async fn first_edited(api: &Api, objects: &[Value]) -> Result<Option<Reference>> {
+        let edited = async |object: &Value| -> Result<_> {
+            let reference = Reference::of(object);
+            let Some(collection) = api.collection(&reference).await? else {
+                return Ok(None);
+            };
+            let path = format!("{collection}/{}", reference.name);
+            let Some(live) = api.get(&path).await? else {
+                return Ok(None);
+            };
+            Ok(api
+                .is_edited(&path, &marked(object, &live), &live)
+                .await
+                .then_some(reference))
+        };
+        Ok(try_join_all(objects.iter().map(edited))
+            .await?
+            .into_iter()
+            .flatten()
+            .next())
+    }
+
     pub async fn apply(self, api: &Api, objects: &[Value]) -> Result<()> {
         let earlier = retry_for(PATIENCE, || self.members(api)).await?;
         for object in objects {
@@ -155,7 +180,76 @@ fn applied_digest(object: &Value) -> &str {
         .unwrap_or_default()
 }
 
+/// The object as it is sent.
+fn marked(object: &Value, live: &Value) -> Value {
+    let mut marked = object.clone();
+    marked["metadata"]["annotations"][DIGEST_ANNOTATION] = fingerprint(object.to_string()).into();
+    if object["metadata"]["annotations"][REPLICAS_ANNOTATION] == "at-least" {
+        marked["spec"]["replicas"] = object
+            .number("/spec/replicas")
+            .max(live.number("/spec/replicas"))
+            .into();
+    }
+    marked
+}
+
+/// Whether `live` has every field of `wanted`, whatever the server has added.
+fn contains(live: &Value, wanted: &Value) -> bool {
+    match (live, wanted) {
+        (_, Value::Object(fields)) => fields
+            .iter()
+            .all(|(key, value)| contains(&live[key], value)),
+        (Value::Array(found), Value::Array(items)) => {
+            found.len() >= items.len()
+                && found
+                    .iter()
+                    .zip(items)
+                    .all(|(found, item)| contains(found, item))
+        }
+        _ => live == wanted,
+    }
+}
+
+/// Without what changes with every write.
+fn essence(mut object: Value) -> Value {
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|key, _| key != "managedFields" && key != "generation");
+    }
+    object
+}
+
 impl Api {
+    /// Arktos has no server-side apply, so there a field that left the object stays.
+    async fn patch(&self, path: &str, object: &Value, options: &str) -> Result<Value> {
+        let (query, content_type) = match self.flavor.api {
+            ApiDialect::Current => (
+                "fieldManager=scaleout&force=true",
+                "application/apply-patch+yaml",
+            ),
+            ApiDialect::Legacy => ("fieldManager=scaleout", "application/merge-patch+json"),
+        };
+        self.send(
+            Method::PATCH,
+            &format!("{path}?{query}{options}"),
+            Some((content_type, object)),
+        )
+        .await?
+        .into_json("refused")
+    }
+
+    /// Only the server knows its defaults and spellings, so it is asked what applying would change.
+    async fn is_edited(&self, path: &str, marked: &Value, live: &Value) -> bool {
+        // A merge replaces whole lists, and with them what the server has put there.
+        if self.flavor.api == ApiDialect::Legacy && contains(live, marked) {
+            return false;
+        }
+        let version = "/metadata/resourceVersion";
+        let trial = self.patch(path, marked, "&dryRun=All").await;
+        trial.is_ok_and(|trial| {
+            trial.text(version) == live.text(version) && essence(trial) != essence(live.clone())
+        })
+    }
+
     /// None while the server does not know the kind.
     async fn collection(&self, reference: &Reference) -> Result<Option<String>> {
         let Reference {
@@ -205,12 +299,9 @@ impl Api {
         }
     }
 
-    /// Writes the object unless this very version of it was applied before.
+    /// Writes the object unless this very version of it was applied before, and has not been edited since.
     pub async fn apply(&self, object: &Value) -> Result<()> {
         let reference = Reference::of(object);
-        let digest = fingerprint(object.to_string());
-        let mut marked = object.clone();
-        marked["metadata"]["annotations"][DIGEST_ANNOTATION] = digest.as_str().into();
         let attempt = || async {
             let unknown = || KubeError::UnknownKind {
                 kind: reference.kind.clone(),
@@ -218,22 +309,19 @@ impl Api {
             };
             let collection = self.collection(&reference).await?.ok_or_else(unknown)?;
             let path = format!("{collection}/{}", reference.name);
-            match self.get(&path).await? {
-                Some(live) if applied_digest(&live) == digest => Ok(()),
-                _ if self.flavor.api == ApiDialect::Current => {
-                    let applied = format!("{path}?fieldManager=scaleout&force=true");
-                    self.send(
-                        Method::PATCH,
-                        &applied,
-                        Some(("application/apply-patch+yaml", &marked)),
-                    )
-                    .await?
-                    .into_json("refused")
-                    .map(drop)
+            let live = self.get(&path).await?;
+            let marked = marked(object, live.as_ref().unwrap_or(&Value::Null));
+            match live {
+                Some(live)
+                    if applied_digest(&live) == applied_digest(&marked)
+                        && !self.is_edited(&path, &marked, &live).await =>
+                {
+                    Ok(())
                 }
-                // Arktos has no server-side apply, so there a field that left the object stays.
-                Some(_) => self.merge(&path, &marked).await,
-                None => self.create(&collection, &marked).await.map(drop),
+                None if self.flavor.api == ApiDialect::Legacy => {
+                    self.create(&collection, &marked).await.map(drop)
+                }
+                _ => self.patch(&path, &marked, "").await.map(drop),
             }
         };
         retry_for(PATIENCE, attempt)

@@ -11,7 +11,7 @@ use rcgen::{
     KeyUsagePurpose, SanType,
 };
 
-use super::{Authority, Item, KeyedCertificate, Secrets, Subject};
+use super::{ADMIN_GROUP, Authority, Item, KeyedCertificate, Secrets, Subject};
 use crate::digest::random_hex;
 use crate::error::{Context, Error, Result};
 use crate::id::PartitionId;
@@ -25,47 +25,107 @@ pub struct Mint<'a> {
 
 impl Secrets {
     /// Adds what these partitions lack and changes nothing that exists.
-    pub fn extend(&mut self, partitions: impl Iterator<Item = PartitionId>) -> Result<()> {
+    pub fn extend(&mut self, partitions: &[PartitionId]) -> Result<()> {
         if self.admin_token.is_empty() {
-            self.admin_token = random_hex(48);
+            self.admin_token = new_token();
         }
-        let mut wanted = vec![Authority::Servers, Authority::Kubelets];
         for partition in partitions {
-            wanted.extend(
-                [
-                    Authority::Clients,
-                    Authority::Etcd,
-                    Authority::Aggregator,
-                    Authority::Observers,
-                ]
-                .map(|kind| kind(partition)),
-            );
-            if let Entry::Vacant(entry) = self.service_account_keys.entry(partition) {
+            if let Entry::Vacant(entry) = self.service_account_keys.entry(*partition) {
                 entry.insert(new_key()?.serialize_pem());
             }
         }
-        for authority in wanted {
+        for authority in authorities_of(partitions) {
             if let Entry::Vacant(entry) = self.authorities.entry(authority.to_string()) {
-                let key = new_key()?;
-                let certificate = authority_params(&authority)
-                    .self_signed(&key)
-                    .context("cannot make a certificate authority")?;
-                entry.insert(KeyedCertificate {
-                    certificate: certificate.pem(),
-                    key: key.serialize_pem(),
-                });
+                entry.insert(new_authority(&authority)?);
             }
         }
         Ok(())
     }
+
+    pub fn has_keys_of(&self, partitions: &[PartitionId]) -> bool {
+        let has_authority = |authority: &Authority| {
+            self.authorities
+                .get(&authority.to_string())
+                .is_some_and(|own| !own.key.is_empty() && !own.certificate.is_empty())
+        };
+        !self.admin_token.is_empty()
+            && authorities_of(partitions).iter().all(has_authority)
+            && partitions.iter().all(|id| {
+                self.service_account_keys
+                    .get(id)
+                    .is_some_and(|key| !key.is_empty())
+            })
+    }
+
+    /// Or an old kubeconfig would open a later partition of the same name.
+    pub fn keep_only(&mut self, partitions: &[PartitionId]) {
+        let kept: Vec<String> = authorities_of(partitions)
+            .iter()
+            .map(ToString::to_string)
+            .collect();
+        self.authorities.retain(|name, _| kept.contains(name));
+        self.spare_authorities.retain(|name, _| kept.contains(name));
+        self.service_account_keys
+            .retain(|id, _| partitions.contains(id));
+    }
+
+    /// Takes over the keys of a backup, unless its tokens are good with these. Says whether it did.
+    pub fn adopt(&mut self, backup: &Self) -> bool {
+        let is_same = backup
+            .service_account_keys
+            .iter()
+            .all(|(id, key)| self.service_account_keys.get(id) == Some(key));
+        if !is_same {
+            self.authorities.extend(backup.authorities.clone());
+            self.spare_authorities.clone_from(&backup.spare_authorities);
+            self.service_account_keys
+                .extend(backup.service_account_keys.clone());
+            self.admin_token.clone_from(&backup.admin_token);
+        }
+        !is_same
+    }
+}
+
+fn authorities_of(partitions: &[PartitionId]) -> Vec<Authority> {
+    let kinds = [
+        Authority::Clients,
+        Authority::Etcd,
+        Authority::Aggregator,
+        Authority::Observers,
+    ];
+    let own = partitions
+        .iter()
+        .flat_map(|partition| kinds.map(|kind| kind(*partition)));
+    [Authority::Servers, Authority::Kubelets]
+        .into_iter()
+        .chain(own)
+        .collect()
+}
+
+pub(super) fn new_authority(authority: &Authority) -> Result<KeyedCertificate> {
+    let key = new_key()?;
+    let certificate = authority_params(authority)
+        .self_signed(&key)
+        .context("cannot make a certificate authority")?;
+    Ok(KeyedCertificate {
+        certificate: certificate.pem(),
+        key: key.serialize_pem(),
+    })
+}
+
+pub(super) fn new_token() -> String {
+    random_hex(48)
 }
 
 impl Mint<'_> {
     pub fn pem(&self, item: &Item) -> Result<String> {
         match item {
             Item::AuthorityCertificate(authority) => {
-                Ok(self.authority(authority)?.certificate.clone())
+                let spare = self.secrets.spare_authorities.get(&authority.to_string());
+                Ok(self.authority(authority)?.certificate.clone()
+                    + spare.map_or("", |spare| &spare.certificate))
             }
+            Item::Signer(authority) => Ok(self.authority(authority)?.certificate.clone()),
             Item::AuthorityKey(authority) => Ok(self.authority(authority)?.key.clone()),
             Item::Client(authority, subject) => self
                 .client(authority, subject)
@@ -94,8 +154,8 @@ impl Mint<'_> {
             Item::ServiceAccountPublicKey(partition) => {
                 Ok(read_key(self.service_account_key(partition)?)?.public_key_pem())
             }
-            Item::AdminTokenFile => Ok(format!(
-                "{},admin,admin,system:masters\n",
+            Item::ProxyTokenFile => Ok(format!(
+                "{},admin,admin,{ADMIN_GROUP}\n",
                 self.secrets.admin_token
             )),
         }

@@ -4,6 +4,7 @@
 //! to plan with, and is minted when a bundle or kubeconfig is written.
 
 mod mint;
+mod rotation;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,8 +14,12 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
 pub use mint::{Mint, expiry_of};
+pub use rotation::{Epochs, Rotation};
 
 use crate::id::PartitionId;
+
+/// The group of kubeconfigs. Unlike `system:masters`, it has only the rights that a binding gives it.
+pub const ADMIN_GROUP: &str = "scaleout:admins";
 
 /// Each partition trusts authorities of its own, so a credential for one opens no other.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -40,7 +45,10 @@ pub struct Subject {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Item {
+    /// What to trust: the certificate that signs and, during a rotation, the other one.
     AuthorityCertificate(Authority),
+    /// The certificate that signs, alone.
+    Signer(Authority),
     AuthorityKey(Authority),
     /// Certificate and key in one file, so that they are always replaced together.
     Client(Authority, Subject),
@@ -56,13 +64,16 @@ pub enum Item {
     ServiceAccountKey(PartitionId),
     ServiceAccountPublicKey(PartitionId),
     /// The API servers' token file: TLS ends at the proxy, so only a token passes through it.
-    AdminTokenFile,
+    ProxyTokenFile,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Secrets {
     authorities: BTreeMap<String, KeyedCertificate>,
+    /// During a rotation, those that are trusted but do not sign.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    spare_authorities: BTreeMap<String, KeyedCertificate>,
     service_account_keys: BTreeMap<PartitionId, String>,
     pub admin_token: String,
 }
@@ -98,7 +109,7 @@ impl Item {
     pub fn is_secret(&self) -> bool {
         !matches!(
             self,
-            Self::AuthorityCertificate(_) | Self::ServiceAccountPublicKey(_)
+            Self::AuthorityCertificate(_) | Self::Signer(_) | Self::ServiceAccountPublicKey(_)
         )
     }
 

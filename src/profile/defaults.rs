@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::flavor::Flavor;
 use super::quantity::{Period, Version};
 use super::types::{
-    Aws, Distribution, Gce, MachineKind, Master, NetworkProvider, Pool, Profile,
-    ResourcePartitionOverride, Rollout, TenantPartitionOverride,
+    Aws, Component, Components, Distribution, Gce, MachineKind, Master, NetworkProvider, Pool,
+    Profile, ResourcePartitionOverride, Rollout, TenantPartitionOverride,
 };
 use crate::id::PartitionId;
 
@@ -84,6 +84,21 @@ impl Profile {
         self.certificates
             .validity
             .unwrap_or(Self::DEFAULT_CERTIFICATE_VALIDITY)
+    }
+
+    /// The components of the cluster, of each kind of partition and of single partitions.
+    pub fn all_components(&self) -> impl Iterator<Item = &Components> {
+        let (tps, rps) = (&self.tenant_partitions, &self.resource_partitions);
+        [&self.components, &tps.components, &rps.components]
+            .into_iter()
+            .chain(tps.overrides.values().map(|own| &own.components))
+            .chain(rps.overrides.values().map(|own| &own.components))
+    }
+
+    /// Such a build has whatever version its author gave it.
+    pub fn has_own_binary(&self, component: fn(&Components) -> &Component) -> bool {
+        self.all_components()
+            .any(|components| component(components).binary.is_some())
     }
 
     pub fn tp_ids(&self) -> Vec<PartitionId> {
@@ -175,6 +190,7 @@ impl Profile {
                         .rollout
                         .max_unavailable
                         .or(shared.rollout.max_unavailable),
+                    max_surge: own.rollout.max_surge.or(shared.rollout.max_surge),
                 },
             };
             pools.insert(name, pool);

@@ -75,6 +75,10 @@ impl Period {
         Self(days * 24 * 60)
     }
 
+    pub const fn hours(hours: u32) -> Self {
+        Self(hours * 60)
+    }
+
     pub fn duration(self) -> chrono::Duration {
         chrono::Duration::minutes(self.0.into())
     }
@@ -111,13 +115,13 @@ impl fmt::Display for Period {
 }
 
 impl Share {
-    /// Rounded down, but never none.
+    /// Rounded down, but none only where none is written.
     pub fn of(self, machines: u32) -> usize {
-        let share = match self {
+        match self {
             Self::Machines(count) => count as usize,
-            Self::Percent(percent) => machines as usize * percent as usize / 100,
-        };
-        share.max(1)
+            Self::Percent(0) => 0,
+            Self::Percent(percent) => (machines as usize * percent as usize / 100).max(1),
+        }
     }
 }
 
@@ -130,8 +134,10 @@ impl FromStr for Share {
             None => text.parse().map(Self::Machines),
         };
         match share {
-            Ok(share @ (Self::Machines(1..) | Self::Percent(1..=100))) => Ok(share),
-            _ => Err("is not a share of a pool; write a whole number from 1, or a percentage from 1% to 100%".into()),
+            Ok(share @ (Self::Machines(_) | Self::Percent(..=100))) => Ok(share),
+            _ => Err(
+                "is not a share of a pool; write a whole number, or a percentage up to 100%".into(),
+            ),
         }
     }
 }
@@ -152,6 +158,24 @@ impl Version {
             minor,
             patch,
         }
+    }
+
+    /// Major and minor.
+    pub fn series(self) -> (u32, u32) {
+        (self.major, self.minor)
+    }
+
+    /// Whether `next` is of the same minor version or of the one after it.
+    pub fn leads_to(self, next: Self) -> bool {
+        self.major == next.major && matches!(next.minor.checked_sub(self.minor), Some(0 | 1))
+    }
+
+    /// From what a program says of itself, such as `Kubernetes v1.34.3-rc.1+abc`. A build without one says 0.0.0.
+    pub fn find_in(text: &str) -> Option<Self> {
+        let mut words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
+        words
+            .find_map(|word| word.parse::<Self>().ok())
+            .filter(|version| version.series() != (0, 0))
     }
 }
 

@@ -83,6 +83,9 @@ pub struct Profile {
     /// How a change reaches the nodes of a running cluster.
     #[serde(default)]
     pub rollout: Rollout,
+    /// Snapshots of every partition's etcd, kept in the cluster's store.
+    #[serde(default)]
+    pub backups: Backups,
 }
 
 section! {
@@ -193,6 +196,8 @@ section! {
         pub distribution: Distribution,
         /// Default: 1.0.0 for Arktos, 1.34.3 for Kubernetes.
         pub version: Option<Version>,
+        /// Default: 3.4.16 for Arktos, 3.5.16 for Kubernetes. A cluster keeps the etcd that it was made with until this is set.
+        pub etcd_version: Option<Version>,
         /// A server tarball, a folder of binaries or a URL, from the profile's folder. `--release` overrides it. Kubernetes is downloaded without one.
         pub source: Option<String>,
         /// Pins the source: a tarball's digest, or the one that `prepare` prints.
@@ -409,8 +414,20 @@ section! {
 
 section! {
     pub struct Rollout {
-        /// How many of a pool's nodes restart together after the first, as a number or a percentage. Default: all at once.
+        /// How many of a pool's nodes may be out of service together, as a number or a percentage. Default: 1.
         pub max_unavailable: Option<Share>,
+        /// How many machines a cloud pool may have beyond its count while its machines are replaced. Default: 1.
+        pub max_surge: Option<Share>,
+    }
+}
+
+section! {
+    pub struct Backups {
+        /// The time between snapshots, such as `1h`. Default: none are taken.
+        pub every: Option<Period>,
+        /// How many are kept. Default: 24.
+        #[schemars(range(min = 1, max = 1000))]
+        pub keep: Option<u32>,
     }
 }
 

@@ -29,6 +29,7 @@ pub fn problems(profile: &Profile) -> Vec<Problem> {
     rules.partitions();
     rules.tenants_and_addons();
     rules.access();
+    rules.data();
     rules.problems
 }
 
@@ -135,6 +136,20 @@ impl Rules<'_> {
                     .push(Problem::new(field, message).cured_by("release.distribution"));
             }
         }
+    }
+
+    fn data(&mut self) {
+        let (backups, etcd) = (&self.profile.backups, self.profile.release.etcd_version);
+        self.refuse(
+            backups.keep.is_some() && backups.every.is_none(),
+            "backups.keep",
+            "has no effect without a schedule; add `every`, such as 1h",
+        );
+        self.refuse(
+            etcd.is_some_and(|version| version.major != 3 || version.minor < 4),
+            "release.etcdVersion",
+            "is no etcd that scaleout has flags for; use 3.4 or a later 3.x, such as 3.5.16",
+        );
     }
 
     fn partitions(&mut self) {

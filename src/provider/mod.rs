@@ -47,6 +47,10 @@ impl Inputs<'_> {
     }
 }
 
+fn not_a_pool(change: &Change) -> Error {
+    Error::failed(format!("{} is no pool that can be resized", change.id))
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
     /// As its `machine_facts` prints it.
@@ -88,9 +92,10 @@ pub trait Provider: Client {
     async fn create_store(&self, cluster_id: &str) -> Result<Store>;
 
     /// Removes the bucket, which the caller has emptied; whatever a dying machine still wrote goes with it.
+    /// One that another run has written to since is kept, and that is an error.
     async fn delete_store(&self) -> Result<()>;
 
-    /// The names of all clusters that have a bucket here.
+    /// The names of all clusters that have a bucket or a machine here.
     async fn cluster_names(&self) -> Result<Vec<String>>;
 
     /// Lists every resource marked with this cluster's name, whatever its ID, and (with no owner) any
@@ -107,6 +112,11 @@ pub trait Provider: Client {
 
     /// Removes these drained machines of one pool, lowering its size to match.
     async fn remove_machines(&self, machines: &[Machine]) -> Result<()>;
+
+    /// Gives a pool this many machines and waits for them. New ones are as `change` wants; the others stay as they are.
+    async fn resize_pool(&self, change: &Change, _size: u32) -> Result<()> {
+        Err(not_a_pool(change))
+    }
 
     /// The end of what a machine has written to its serial console, where the boot script puts its errors.
     async fn console(&self, _machine: &Machine) -> Result<String> {

@@ -11,6 +11,7 @@ use crate::agent::scripts::Scripts;
 use crate::blueprint::{Blueprint, Capabilities, Group};
 use crate::engine::{Resource, ResourceId};
 use crate::error::Result;
+use crate::id::GroupId;
 use crate::profile::{Local, MachineKind, Profile, ProviderChoice};
 
 /// The one place where providers are registered. A valid profile names exactly one.
@@ -40,6 +41,9 @@ pub trait Platform: Sync {
     /// The ID of the resource that gives a master or the proxy its public address.
     fn public_address_id(&self, blueprint: &Blueprint, group: &Group) -> ResourceId;
 
+    /// The ID of the resource that holds a master's etcd.
+    fn data_disk_id(&self, master: &GroupId) -> ResourceId;
+
     /// The shell functions by which a machine reaches its store and learns who it is.
     fn boot_fragment(&self, store_name: &str) -> Result<String>;
 
@@ -57,6 +61,15 @@ pub trait Platform: Sync {
 
     /// Settles what the profile leaves open and only this computer can answer. State records the result.
     fn fill_in_defaults(&self, _profile: &mut Profile, _recorded: Option<&Profile>) {}
+
+    fn zone(&self) -> Option<&str> {
+        None
+    }
+
+    /// Why a cluster may exist although this run finds none. Fails where it could find none at all.
+    fn blind_spot(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// Fails if this computer lacks what the provider needs of it.
     fn require_host(&self, _blueprint: &Blueprint) -> Result<()> {

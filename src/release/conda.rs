@@ -12,6 +12,11 @@ pub fn client() -> Option<PathBuf> {
         .find_map(programs::find)
 }
 
+/// Its etcd ends at 3.4.16.
+pub fn has(project: &str, version: Version) -> bool {
+    project != "etcd" || version <= Version::new(3, 4, 16)
+}
+
 /// Installs the packages that hold this binary and moves their programs to `folder`.
 pub async fn install(client: &Path, name: &str, version: Version, folder: &Path) -> Result<()> {
     let packages = if name.starts_with("kube") {

@@ -6,34 +6,44 @@ use std::time::Duration;
 use futures::StreamExt;
 use tokio::io::AsyncWriteExt;
 
-use super::{conda, hash, unpack};
+use super::{conda, debian, hash, unpack};
 use crate::digest::fingerprint;
 use crate::engine::retry_for;
 use crate::error::{Context, Error, Result, with_causes};
 use crate::home::{self, blocking};
 use crate::profile::Version;
 
-/// `official` skips conda. A URL also replaces `https://` in every official address.
+/// `official` skips conda and Debian. A URL also replaces `https://` in every official address.
 const MIRROR: &str = "SCALEOUT_DOWNLOAD_MIRROR";
+
+enum Origin {
+    /// Through this client.
+    Conda(PathBuf),
+    Debian,
+    Official,
+}
 
 pub async fn binary(name: &str, version: Version, note: &(dyn Fn(&str) + Sync)) -> Result<PathBuf> {
     let mirror = std::env::var(MIRROR)
         .ok()
         .filter(|mirror| !mirror.is_empty());
-    let client = if mirror.is_none() {
-        conda::client()
-    } else {
-        None
+    let project = ["kube", "etcd"]
+        .into_iter()
+        .find(|start| name.starts_with(start));
+    let project = project.map_or(
+        name,
+        |start| if start == "kube" { "kubernetes" } else { start },
+    );
+    let from = match conda::client() {
+        _ if mirror.is_some() => Origin::Official,
+        _ if debian::has(project, version) => Origin::Debian,
+        Some(client) if conda::has(project, version) => Origin::Conda(client),
+        _ => Origin::Official,
     };
-    let project = if name.starts_with("kube") {
-        "kubernetes"
-    } else {
-        name
-    };
-    let origin = if client.is_some() {
-        "conda-forge"
-    } else {
-        "official"
+    let origin = match from {
+        Origin::Conda(_) => "conda-forge",
+        Origin::Debian => "debian",
+        Origin::Official => "official",
     };
     let folder = home::cache()
         .join("downloads")
@@ -44,9 +54,10 @@ pub async fn binary(name: &str, version: Version, note: &(dyn Fn(&str) + Sync)) 
         return Ok(path);
     }
     note(&format!("fetching {name} {version} ({origin})"));
-    match client {
-        Some(client) => conda::install(&client, name, version, &folder).await?,
-        None => {
+    match from {
+        Origin::Conda(client) => conda::install(&client, name, version, &folder).await?,
+        Origin::Debian => debian::install(name, version, &folder).await?,
+        Origin::Official => {
             official(
                 name,
                 version,
@@ -66,7 +77,7 @@ async fn official(name: &str, version: Version, mirror: Option<&str>, folder: &P
             format!("coredns_{version}_linux_amd64.tgz"),
             None,
         ),
-        "etcd" => (
+        "etcd" | "etcdutl" => (
             format!("github.com/etcd-io/etcd/releases/download/v{version}"),
             format!("etcd-v{version}-linux-amd64.tar.gz"),
             Some("SHA256SUMS"),

@@ -1,6 +1,7 @@
 //! The binaries and image archives of a cluster, each known by its digest.
 
 mod conda;
+mod debian;
 mod download;
 pub mod unpack;
 
@@ -16,11 +17,10 @@ use crate::error::{Error, Result, bulleted};
 use crate::home::{self, blocking};
 use crate::profile::{Profile, Version};
 
-/// Programs that no server tarball holds. CoreDNS 1.8.4 speaks to Arktos and to current Kubernetes alike.
-const COMPANIONS: [(&str, Version); 2] = [
-    ("coredns", Version::new(1, 8, 4)),
-    ("etcd", Version::new(3, 4, 16)),
-];
+/// No server tarball holds it. This version speaks to Arktos and to current Kubernetes alike.
+const COREDNS: Version = Version::new(1, 8, 4);
+/// The first of those that can move a restored etcd's revision forward. It restores 3.4 too.
+const ETCDUTL: Version = Version::new(3, 5, 16);
 /// What a release without a tarball is known by, whichever of them a cluster runs.
 const CORE_BINARIES: [&str; 5] = [
     "kube-apiserver",
@@ -71,7 +71,7 @@ impl Artifacts {
         let release = &profile.release;
         let stand_in = |artifact: &Artifact| {
             let origin = match artifact {
-                Artifact::Release(name) if companion(name).is_none() => {
+                Artifact::Release(name) if companion(artifact).is_none() => {
                     format!(
                         "{name} {} {:?} {:?}",
                         profile.version(),
@@ -80,6 +80,7 @@ impl Artifacts {
                     )
                 }
                 Artifact::Release(name) => name.to_string(),
+                Artifact::Etcd(version) => format!("etcd {version}"),
                 Artifact::File(path) => path.clone(),
             };
             (
@@ -98,16 +99,57 @@ impl Artifacts {
     }
 }
 
-fn companion(name: &str) -> Option<Version> {
-    COMPANIONS
-        .iter()
-        .find(|(companion, _)| *companion == name)
-        .map(|(_, version)| *version)
+/// The version of a program that is downloaded unless the release brings it along.
+fn companion(artifact: &Artifact) -> Option<Version> {
+    match artifact {
+        Artifact::Release("coredns") => Some(COREDNS),
+        Artifact::Etcd(version) => Some(*version),
+        Artifact::Release(_) | Artifact::File(_) => None,
+    }
+}
+
+/// The program that restores a snapshot. Machines get it only when they need it.
+pub async fn etcdutl(
+    loaded: &crate::profile::Loaded,
+    etcd: Option<Version>,
+    note: &(dyn Fn(&str) + Sync),
+) -> Result<PathBuf> {
+    if let Some(source) = &loaded.profile.release.source {
+        let none = (BTreeSet::new(), BTreeSet::new());
+        let request = Request {
+            profile: &loaded.profile,
+            folder: &loaded.folder,
+            wanted: &none.0,
+            stored: &none.1,
+            note,
+        };
+        let own = open_source(source, &request).await?.0.join("etcdutl");
+        if own.is_file() {
+            return Ok(own);
+        }
+    }
+    let version = etcd
+        .filter(|etcd| etcd.series() > ETCDUTL.series())
+        .unwrap_or(ETCDUTL);
+    download::binary("etcdutl", version, note).await
+}
+
+/// What a program says that it is. None where it cannot run on this computer, or is known only from the store.
+pub async fn version_of(staged: &Staged) -> Option<Version> {
+    let mut command =
+        tokio::process::Command::new(std::path::absolute(staged.path.as_ref()?).ok()?);
+    let asking = crate::programs::run(command.arg("--version"));
+    let said = tokio::time::timeout(std::time::Duration::from_secs(30), asking)
+        .await
+        .ok()?
+        .ok()?;
+    Version::find_in(said.lines().next()?)
 }
 
 fn store_name(artifact: &Artifact) -> String {
     match artifact {
         Artifact::Release(name) => name.to_string(),
+        Artifact::Etcd(_) => "etcd".into(),
         Artifact::File(path) => {
             let name = path.rsplit('/').next().unwrap_or_default();
             name.chars()
@@ -152,10 +194,11 @@ pub async fn stage(request: &Request<'_>, downloads: &mut Downloads) -> Result<A
     let mut missing = Vec::new();
     let mut found = Vec::new();
     for artifact in request.wanted {
-        let in_source = |name: &str| source.as_ref().map(|(folder, _)| folder.join(name));
+        let name = &store_name(artifact);
+        let in_source = source.as_ref().map(|(folder, _)| folder.join(name));
         match artifact {
             Artifact::File(path) => found.push((artifact, request.folder.join(path), None)),
-            Artifact::Release(name) => match (in_source(name), companion(name)) {
+            Artifact::Release(_) | Artifact::Etcd(_) => match (in_source, companion(artifact)) {
                 (Some(path), None) => found.push((artifact, path, None)),
                 (Some(path), _) if path.is_file() => found.push((artifact, path, None)),
                 (_, version) => {

@@ -9,10 +9,11 @@ use std::path::Path;
 use crate::error::{Context, Error, Result};
 use crate::home;
 
-const BINARIES: [&str; 10] = [
+const BINARIES: [&str; 11] = [
     "arktos-network-controller",
     "coredns",
     "etcd",
+    "etcdutl",
     "kube-apiserver",
     "kube-controller-manager",
     "kube-proxy",

@@ -13,12 +13,21 @@ pub enum StoreError {
     },
     #[error("the cluster is locked by {holder}")]
     Locked { holder: String },
+    #[error("this run has lost the cluster's lock, and has stopped")]
+    LockLost,
+    #[error("another run has changed {place} since this one read it")]
+    Changed { place: String },
+    #[error("another run has begun to use {place}, so it is kept")]
+    InUse { place: String },
 }
 
 impl Classified for StoreError {
     fn remedy(&self) -> Option<String> {
         match self {
             Self::Request { .. } => None,
+            Self::LockLost | Self::Changed { .. } | Self::InUse { .. } => {
+                Some("someone else is working on this cluster; see `scaleout status`, and run the command again if it is still wanted".into())
+            }
             Self::Locked { .. } => {
                 Some("wait for it; if that run is dead, `scaleout unlock` frees the lock".into())
             }

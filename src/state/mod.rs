@@ -8,21 +8,22 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use clock::with_server_time;
-pub use lock::{LOCK_KEY, Lock};
+pub use lock::{FoundLock, LOCK_KEY, Lock};
 pub use store::Store;
 
 use self::error::FormatError;
 use crate::blueprint::{Allocations, Blueprint, Capabilities, Defaults};
 use crate::error::{Context, Error, Result, bulleted};
-use crate::pki::{Mint, Secrets};
-use crate::profile::{self, Profile};
+use crate::id::GroupId;
+use crate::pki::{Epochs, Mint, Rotation, Secrets};
+use crate::profile::{self, Profile, Version};
 use crate::release::Downloads;
 
 pub const STATE_KEY: &str = "state.json";
@@ -41,6 +42,15 @@ pub struct State {
     pub layout: Layout,
     /// What it started from, until it has finished: leaving nodes are drained through this.
     pub previous: Option<Layout>,
+    /// What other unfinished runs have set out to make since then, oldest first.
+    #[serde(default)]
+    pub abandoned: Vec<Layout>,
+    /// The newest version that an API server has been seen to serve with this data.
+    #[serde(default)]
+    pub served: Option<Version>,
+    /// The masters whose data disks have existed. None where the first release kept no record.
+    #[serde(default)]
+    pub data_disks: Option<BTreeSet<GroupId>>,
     pub downloads: Downloads,
     /// The exact image behind each image name.
     pub images: BTreeMap<String, String>,
@@ -56,11 +66,25 @@ pub struct Layout {
     pub allocations: Allocations,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Certificates {
     pub generation: u32,
     pub not_after: DateTime<Utc>,
+    #[serde(default)]
+    pub rotation: Rotation,
+    #[serde(default)]
+    pub lineage: u32,
+}
+
+impl Certificates {
+    pub fn epochs(self) -> Epochs {
+        Epochs {
+            generation: self.generation,
+            rotation: self.rotation,
+            lineage: self.lineage,
+        }
+    }
 }
 
 impl State {
@@ -73,10 +97,15 @@ impl State {
             created_at: now,
             layout: Layout::of(blueprint),
             previous: None,
+            abandoned: Vec::new(),
+            served: None,
+            data_disks: Some(BTreeSet::new()),
             downloads: Downloads::default(),
             images: BTreeMap::new(),
             certificates: Certificates {
                 generation: 1,
+                rotation: Rotation::default(),
+                lineage: 0,
                 not_after: now + blueprint.profile.certificate_validity().duration(),
             },
             secrets: Secrets::default(),
@@ -84,7 +113,7 @@ impl State {
     }
 
     pub async fn load(store: &Store) -> Result<Option<Self>> {
-        let Some(bytes) = store.get(STATE_KEY).await? else {
+        let Some(bytes) = store.get_for_update(STATE_KEY).await? else {
             return Ok(None);
         };
         Self::parse(&bytes, &format!("{}/{STATE_KEY}", store.location)).map(Some)
@@ -95,17 +124,35 @@ impl State {
         read_versioned(bytes, place, remedy, &[migrate::from_format_1])
     }
 
-    pub async fn save(&self, store: &Store) -> Result<()> {
+    pub fn to_json(&self) -> Result<Vec<u8>> {
         let current = Self {
             format_version: FORMAT_VERSION,
             ..self.clone()
         };
-        store
-            .put(
-                STATE_KEY,
-                serde_json::to_vec_pretty(&current).context("cannot encode the state")?,
-            )
-            .await
+        serde_json::to_vec_pretty(&current).context("cannot encode the state")
+    }
+
+    /// Fails if another run has saved it since this one loaded it.
+    pub async fn save(&self, store: &Store) -> Result<()> {
+        store.update(STATE_KEY, self.to_json()?.into()).await
+    }
+
+    /// Makes `layout` what the cluster is to become, and remembers all that may still exist of earlier ones.
+    pub fn aim_at(&mut self, layout: Layout) {
+        if layout == self.layout {
+            return;
+        }
+        let old = std::mem::replace(&mut self.layout, layout);
+        match &self.previous {
+            None => self.previous = Some(old),
+            Some(previous) if *previous == old || self.abandoned.contains(&old) => {}
+            Some(_) => self.abandoned.push(old),
+        }
+    }
+
+    /// Newest first.
+    pub fn earlier_layouts(&self) -> impl Iterator<Item = &Layout> {
+        self.abandoned.iter().rev().chain(&self.previous)
     }
 
     pub fn mint(&self) -> Mint<'_> {
@@ -128,6 +175,13 @@ impl Layout {
             defaults: blueprint.defaults.clone(),
             allocations: blueprint.allocations.clone(),
         }
+    }
+
+    pub fn version(&self) -> Version {
+        self.profile
+            .release
+            .version
+            .unwrap_or(self.defaults.version)
     }
 
     pub fn blueprint(&self, capabilities: Capabilities) -> Result<Blueprint> {

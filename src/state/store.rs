@@ -1,5 +1,6 @@
 //! A cluster's bucket, or folder: state, lock, bundles and the machines' reports.
 
+use std::collections::HashMap;
 use std::path::Path as FilePath;
 use std::sync::Arc;
 use std::time::Instant;
@@ -8,8 +9,11 @@ use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, WriteMultipart};
-use tokio::io::AsyncReadExt;
+use object_store::{
+    ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion, WriteMultipart,
+};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::Mutex;
 
 use super::clock::Clock;
 use super::error::StoreError;
@@ -23,6 +27,8 @@ const PART_BYTES: usize = 8 << 20;
 pub struct Store {
     objects: Arc<dyn ObjectStore>,
     clock: Clock,
+    /// What `update` expects to find, by key.
+    seen: Arc<Mutex<HashMap<String, Stored>>>,
     /// The bucket's URL or the folder's path, for messages.
     pub location: String,
     /// The cluster ID that the bucket is marked with.
@@ -33,6 +39,7 @@ pub struct Store {
 pub struct Stored {
     pub content: Bytes,
     pub stored_at: DateTime<Utc>,
+    version: UpdateVersion,
 }
 
 /// Logs an operation for `--verbose`, without its content or the server's words.
@@ -71,6 +78,7 @@ impl Store {
         Self {
             objects,
             clock: Clock::default(),
+            seen: Arc::default(),
             location: location.into(),
             cluster_id: cluster_id.into(),
         }
@@ -100,6 +108,10 @@ impl Store {
             self.clock.set_from(&reply.extensions);
             Ok(Stored {
                 stored_at: reply.meta.last_modified,
+                version: UpdateVersion {
+                    e_tag: reply.meta.e_tag.clone(),
+                    version: reply.meta.version.clone(),
+                },
                 content: reply.bytes().await?,
             })
         };
@@ -143,6 +155,102 @@ impl Store {
             }
         })
         .await
+    }
+
+    /// Reads an object that `update` may replace later.
+    pub async fn get_for_update(&self, key: &str) -> Result<Option<Bytes>> {
+        let Some(stored) = self.read(key).await? else {
+            return Ok(None);
+        };
+        let content = stored.content.clone();
+        self.seen.lock().await.insert(key.into(), stored);
+        Ok(Some(content))
+    }
+
+    /// Writes only over what this run has last read or written there, or where nothing is if it has done neither.
+    pub async fn update(&self, key: &str, content: Bytes) -> Result<()> {
+        let (path, mut seen) = (Path::from(key), self.seen.lock().await);
+        let expected = seen.get(key);
+        let mode = expected.map_or(PutMode::Create, |stored| {
+            PutMode::Update(stored.version.clone())
+        });
+        let is_expected = |found: &Option<Stored>| {
+            found.as_ref().map(|found| &found.content) == expected.map(|stored| &stored.content)
+        };
+        let changed = || StoreError::Changed {
+            place: format!("{}/{key}", self.location),
+        };
+        let write = |mode: PutMode| {
+            logged(
+                "UPDATE",
+                key,
+                self.objects
+                    .put_opts(&path, content.clone().into(), mode.into()),
+            )
+        };
+        let attempt = || async {
+            let error = match write(mode.clone()).await {
+                Ok(written) => return Ok(written.into()),
+                Err(error) => error,
+            };
+            match (self.read(key).await?, &error) {
+                // After a lost reply, what is in the way may be this very write.
+                (Some(found), _) if found.content == content => Ok(found.version),
+                (found, _) if !is_expected(&found) => Err(changed().into()),
+                // A folder has no conditional write, so the comparison above must do.
+                (_, object_store::Error::NotImplemented { .. }) => write(PutMode::Overwrite)
+                    .await
+                    .map(UpdateVersion::from)
+                    .map_err(|error| self.error("write", key, error)),
+                (
+                    _,
+                    object_store::Error::PermissionDenied { .. }
+                    | object_store::Error::Unauthenticated { .. },
+                ) => Err(self.error("write", key, error)),
+                _ => Err(self.error("write", key, error).with_class(Class::Retryable)),
+            }
+        };
+        let version = retry(attempt).await?;
+        seen.insert(
+            key.into(),
+            Stored {
+                content,
+                stored_at: self.now(),
+                version,
+            },
+        );
+        Ok(())
+    }
+
+    /// False when there is no such object.
+    pub async fn download(&self, key: &str, file: &FilePath) -> Result<bool> {
+        let failed = |error| self.error("read", key, error);
+        let mut pieces = match logged("GET", key, self.objects.get(&Path::from(key))).await {
+            Err(object_store::Error::NotFound { .. }) => return Ok(false),
+            reply => reply.map_err(failed)?.into_stream(),
+        };
+        let writing = format!("cannot write {}", file.display());
+        let mut target = tokio::fs::File::create(file).await.context(&writing)?;
+        while let Some(piece) = pieces.try_next().await.map_err(failed)? {
+            target.write_all(&piece).await.context(&writing)?;
+        }
+        target.flush().await.context(&writing)?;
+        Ok(true)
+    }
+
+    /// Deletes what dying machines have written since the store was emptied. Anything else is another run's.
+    pub async fn delete_last_reports(&self) -> Result<()> {
+        let keys = self.keys("").await?;
+        if keys
+            .iter()
+            .any(|key| key == super::LOCK_KEY || key == super::STATE_KEY)
+        {
+            return Err(StoreError::InUse {
+                place: self.location.clone(),
+            }
+            .into());
+        }
+        self.delete_all(keys).await
     }
 
     pub async fn upload(&self, key: &str, file: &FilePath) -> Result<()> {

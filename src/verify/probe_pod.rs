@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::pace;
 use super::probe_plan::{DNS, Probe, Purpose};
 use super::probe_results::{Outcome, Targets};
-use crate::distribution::{HOLLOW_LABEL, PARTITION_LABEL, PROBE_IMAGE};
+use crate::distribution::{HOLLOW_LABEL, PARTITION_LABEL, PROBE_IMAGE, PROBE_LABEL, PROBE_SCRIPT};
 
-pub const LABEL: &str = "scaleout.io/probe";
+pub const LABEL: &str = PROBE_LABEL;
 const SERVE: &str = "echo ok >/tmp/ok; trap exit TERM; httpd -f -p 8080 -h /tmp & wait";
 
 /// Makes the pods of one run.
@@ -57,13 +57,7 @@ impl Maker {
             }
         }
         variables.push(("PROBE_TESTS", tests.join(" ")));
-        Some(self.pod(
-            probe,
-            "client",
-            include_str!("../../templates/machine/probe.sh"),
-            &variables,
-            avoided,
-        ))
+        Some(self.pod(probe, "client", PROBE_SCRIPT, &variables, avoided))
     }
 
     fn pod(

@@ -71,6 +71,25 @@ gather() {
   start_round
 }
 
+fetch_own() { store_get "roles/$role/$group/$1" "$2"; }
+store_own() { store_put "reports/$role/$1" "$2"; }
+
+# What these have learnt from an API server is void once its data has been replaced.
+restart_clients() {
+  awk '$1 == "unit" && $3 ~ /^(kubelet|kube-proxy|kube-scheduler|hollow-node|.*controller)/ { print $3 }' "$home/applied" |
+    xargs -r systemctl --no-block try-restart
+}
+
+# perform NONCE COMMAND...: answers with the command's exit status and the end of its output.
+perform() {
+  local status=0
+  "${@:2}" &>"$home/output" </dev/null 5<&- || status=$?
+  { echo "$status" && tail -12 "$home/output"; } >"$home/outcome"
+  until store_own "$NAME.$1.outcome" "$home/outcome"; do pause 5; done
+  reported=
+  start_round
+}
+
 answer_requests() {
   local version nonce verb machine expiry
   store_get "roles/$role/$group/requests" "$home/requests" 2>/dev/null || return 0
@@ -86,6 +105,10 @@ answer_requests() {
         learn_facts
         apply repair
         ;;
+      restart-clients) perform "$nonce" restart_clients ;;
+      snapshot) perform "$nonce" "$libexec/etcd-admin" snapshot "$NAME.$nonce.gz" ;;
+      remove-member=*) perform "$nonce" "$libexec/etcd-admin" remove-member "${verb#*=}" ;;
+      reset-etcd) perform "$nonce" "$libexec/etcd-admin" reset ;;
     esac
   done 5<"$home/requests"
 }

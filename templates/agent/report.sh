@@ -73,6 +73,8 @@ if [[ -s $home/artifacts.stat ]]; then
   done
 fi
 
+[[ ! -s $root/var/lib/etcd/version ]] || echo "etcd $(<"$root/var/lib/etcd/version")"
+
 if [[ -n ${active[pod-network]-} && -n ${active[kubelet]-} ]]; then
   [[ $(<"$root/proc/sys/net/ipv4/ip_forward") == 1 ]] || echo "fault forwarding is switched off, which cuts off its pods"
   [[ -z ${POD_BLOCK-} || -z $(ip route show table local "$POD_BLOCK") ]] ||

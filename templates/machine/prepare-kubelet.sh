@@ -9,6 +9,14 @@ resolver=/run/systemd/resolve/resolv.conf
 grep -qs ^nameserver "$resolver" || resolver=/etc/resolv.conf
 cp "$resolver" /run/scaleout/resolv.conf
 
+# A certificate from an authority that no longer signs will soon be refused, so the kubelet must ask for another.
+signer=$(sed '/END CERTIFICATE/q' /etc/scaleout/pki/clients-ca.pem)
+mkdir -p /var/lib/kubelet
+if [[ -s /var/lib/kubelet/signer.pem && $(</var/lib/kubelet/signer.pem) != "$signer" ]]; then
+  rm -f /var/lib/kubelet/kubeconfig /var/lib/kubelet/pki/kubelet-client*
+fi
+echo "$signer" >/var/lib/kubelet/signer.pem
+
 umask 077
 section() { awk -v name="$1" '/^# / { inside = ($2 == name); next } inside' "$2"; }
 certificate=$(section "${ADDRESS%.*}" "$1")

@@ -23,7 +23,9 @@ data:
   Corefile: |
     .:53 {
       errors
-      health
+      health {
+        lameduck 5s
+      }
       ready
       kubernetes << domain >> in-addr.arpa {
         pods insecure
@@ -53,7 +55,9 @@ metadata:
   name: coredns
   namespace: kube-system
   labels: {k8s-app: kube-dns}
+  annotations: {scaleout.io/replicas: at-least}
 spec:
+  replicas: 2
   selector:
     matchLabels: {k8s-app: kube-dns}
   template:
@@ -63,12 +67,16 @@ spec:
       serviceAccountName: coredns
       priorityClassName: system-cluster-critical
       dnsPolicy: Default
-      terminationGracePeriodSeconds: 5
+      terminationGracePeriodSeconds: 10
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
               - matchExpressions: [{key: << hollow_label >>, operator: DoesNotExist}]
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm: {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {k8s-app: kube-dns}}}
       volumes:
         - {name: config, configMap: {name: coredns}}
       containers:
@@ -85,3 +93,12 @@ spec:
             capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
           readinessProbe: {httpGet: {path: /ready, port: 8181}, periodSeconds: 2}
           livenessProbe: {httpGet: {path: /health, port: 8080}, initialDelaySeconds: 60, timeoutSeconds: 5}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: coredns, namespace: kube-system}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {k8s-app: kube-dns}

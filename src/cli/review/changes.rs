@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use serde_json::Value;
 
+use crate::cluster::etcd::Order;
 use crate::cluster::plan::Plan;
 use crate::cluster::rollout::{Publish, Step, Task};
 use crate::engine::{Action, Difference, Task as _};
@@ -105,19 +106,53 @@ fn detail(task: &Task) -> String {
         )
     };
     let mut parts = match &task.step {
-        Step::Cloud(_) | Step::AwaitBoot(_) | Step::Networks(_) => {
-            task.differences.iter().map(shown).collect()
-        }
+        Step::Cloud(_)
+        | Step::AwaitBoot(_)
+        | Step::Networks(_)
+        | Step::Nodes(_)
+        | Step::Settings => task.differences.iter().map(shown).collect(),
         Step::Publish(publish) if task.action == Action::Update => effects(publish),
         Step::Release(batch) => vec![format!(
             "batch {}: {}",
             batch.number,
             abridged(&batch.machines)
         )],
-        Step::AwaitReady(batch) => vec![format!("batch {} stays healthy", batch.number)],
-        Step::Drain { machines, .. } => {
-            vec![format!("evicts the pods of {} machines", machines.len())]
+        Step::AwaitReady(batch) if batch.number == 0 => vec![format!(
+            "{} must prove healthy first",
+            abridged(&batch.machines)
+        )],
+        Step::AwaitReady(batch) => vec![format!(
+            "batch {} stays healthy and runs a pod",
+            batch.number
+        )],
+        Step::Evict { batch, .. } => vec![format!(
+            "batch {}: evicts the pods of {}",
+            batch.number,
+            abridged(&batch.machines)
+        )],
+        Step::Drain(batch) => vec![format!("empties and removes {}", abridged(&batch.machines))],
+        Step::Resize(turn) => vec![format!("turn {}: {} machines", turn.number, turn.size)],
+        Step::AwaitReplacements(turn) if turn.number == 0 => vec!["each machine runs a pod".into()],
+        Step::AwaitReplacements(turn) => {
+            vec![format!("turn {}: each new machine runs a pod", turn.number)]
         }
+        Step::Backup(partitions) => vec![format!("stores the data of {}", abridged(partitions))],
+        Step::EtcdOrder { order, .. } | Step::ResetEtcd { order, .. } => vec![match order {
+            Order::Join => "joins as a new member".into(),
+            Order::Found => "starts empty; `scaleout restore` would bring a backup back".into(),
+            Order::Restore => "takes the backup's data".into(),
+        }],
+        Step::RemoveMember { .. } => vec!["takes it out of etcd".into()],
+        Step::RestartClients { .. } => vec!["restarts what watches an API server".into()],
+        Step::DeleteOrphans { nodes, .. } if nodes.is_empty() => {
+            vec!["deletes the backup's Nodes that have no machine".into()]
+        }
+        Step::Manifests { .. } | Step::Addons { .. } => task
+            .differences
+            .iter()
+            .filter(|difference| difference.field != "digest")
+            .map(shown)
+            .collect(),
         Step::DeleteOrphans { nodes, .. } => {
             vec![format!(
                 "deletes the Nodes whose machines are gone: {}",
@@ -129,12 +164,13 @@ fn detail(task: &Task) -> String {
         | Step::Upload { .. }
         | Step::DeleteArtifact { .. }
         | Step::DeleteBundle { .. }
-        | Step::Manifests { .. }
         | Step::Tenant { .. }
-        | Step::Addons { .. }
         | Step::DeleteAddons(_) => Vec::new(),
     };
-    if task.loses_data() {
+    if task.interrupts_api {
+        parts.push("INTERRUPTS THE API, as it has one master".into());
+    }
+    if task.loses_data {
         parts.push("LOSES DATA".into());
     }
     parts.join("; ")

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::totals::Totals;
 use super::{Review, changes};
 use crate::blueprint::Group;
-use crate::cluster::rollout::{Rollout, Task};
+use crate::cluster::rollout::Rollout;
 use crate::engine::{Handle, Task as _};
 use crate::profile::Octets;
 
@@ -35,7 +35,7 @@ impl Review<'_> {
             "totals": Totals::of(blueprint),
             "openPorts": self.open_ports().into_iter().map(|[from, to, ports]| json!({"from": from, "to": to, "ports": ports})).collect::<Value>(),
             "profileChanges": changes::profile_edits(plan),
-            "losesData": plan.pending().any(Task::loses_data),
+            "losesData": plan.pending().any(|task| task.loses_data),
         });
         review["resources"] = plan
             .rollout
@@ -65,6 +65,6 @@ fn resource(rollout: &Rollout, handle: Handle) -> Value {
     needs.sort();
     json!({
         "id": id.to_string(), "kind": id.kind, "name": id.name, "action": task.action, "dependsOn": needs,
-        "changes": task.differences, "restarts": changes::restarts(task), "losesData": task.loses_data(),
+        "changes": task.differences, "restarts": changes::restarts(task), "losesData": task.loses_data, "interruptsApi": task.interrupts_api,
     })
 }

@@ -80,7 +80,7 @@ impl<'a> Review<'a> {
         if counts.keys().all(|action| *action == Action::Keep) {
             return "No changes.".into();
         }
-        let losing = if self.plan.pending().any(|task| task.loses_data()) {
+        let losing = if self.plan.pending().any(|task| task.loses_data) {
             " This plan LOSES DATA."
         } else {
             ""

@@ -1,6 +1,6 @@
 //! From a profile to its blueprint, refusing what a live cluster cannot become.
 
-use crate::blueprint::{Blueprint, Capabilities, Role};
+use crate::blueprint::{Blueprint, Capabilities};
 use crate::cluster::Addons;
 use crate::distribution;
 use crate::error::Result;
@@ -41,7 +41,6 @@ pub fn restore(layout: &Layout) -> Result<Blueprint> {
 
 fn fixed_for_life(old: &Blueprint, after: &Profile, capabilities: &Capabilities) -> Vec<Problem> {
     let before = &old.profile;
-    let (from, to) = (before.version(), after.version());
     let fixed = [
         ("name", before.name != after.name),
         (
@@ -67,47 +66,12 @@ fn fixed_for_life(old: &Blueprint, after: &Profile, capabilities: &Capabilities)
         ),
     ];
     let changed = fixed.into_iter().filter(|(_, differs)| *differs);
-    let mut problems: Vec<Problem> = changed
+    changed
         .map(|(field, _)| {
             Problem::new(
                 field,
                 "cannot change in a live cluster; change it back, or bring up a cluster with another name",
             )
         })
-        .collect();
-    if after.flavor().upgrades_by_minor_version
-        && old.flavor.upgrades_by_minor_version
-        && (to.major != from.major || to.minor < from.minor || to.minor - from.minor > 1)
-    {
-        problems.push(Problem::new(
-            "release.version",
-            format!(
-                "the cluster has {from}, and Kubernetes moves only forward, one minor version at a time; go in steps"
-            ),
-        ));
-    }
-    let staying = after.partition_ids();
-    for control_plane in old
-        .control_planes
-        .iter()
-        .filter(|control_plane| staying.contains(&control_plane.id))
-    {
-        if after.master(control_plane.id).replicas.unwrap_or(1) as usize
-            == control_plane.replicas.len()
-        {
-            continue;
-        }
-        let field = if control_plane.role == Role::TpMaster {
-            "tenantPartitions.master.replicas"
-        } else {
-            "resourcePartitions.master.replicas"
-        };
-        let message = format!(
-            "{0} has {1}, and etcd's members are fixed; keep that under `overrides.{0}`, and give a new partition the new number",
-            control_plane.id,
-            control_plane.replicas.len()
-        );
-        problems.push(Problem::new(field, message));
-    }
-    problems
+        .collect()
 }

@@ -3,22 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use chrono::Utc;
-
-use super::{NO_CLUSTER_ID, Options, Plan, design, restore};
+use super::guards::{refuse_namesakes, require_keys};
+use super::next_state::next_state;
+use super::{NO_CLUSTER_ID, Options, Plan, design, restore, restoring};
 use crate::agent::scripts::Scripts;
-use crate::blueprint::Blueprint;
+use crate::blueprint::{Blueprint, ControlPlane};
 use crate::bundle;
 use crate::cluster::desired::{self, Desired};
-use crate::cluster::observed::Observed;
+use crate::cluster::observed::{History, Observed};
 use crate::cluster::rollout::{self, Rollout};
-use crate::cluster::{Cluster, Note, observe, public_addresses, tenants};
-use crate::engine::{Live, retry};
-use crate::error::{Error, Result, bulleted};
+use crate::cluster::{Cluster, Note, etcd, observe, public_addresses};
+use crate::engine::retry;
+use crate::error::Result;
+use crate::id::GroupId;
 use crate::profile::Loaded;
 use crate::provider::{self, Provider};
 use crate::release::{self, Artifacts};
-use crate::state::{Certificates, FORMAT_VERSION, Layout, State, Store};
+use crate::state::{State, Store};
 
 /// A plan against live resources, with what applying it needs.
 pub struct LivePlan {
@@ -29,6 +30,7 @@ pub struct LivePlan {
     pub is_state_changed: bool,
     pub artifacts: Artifacts,
     pub scripts: Scripts,
+    history: History,
 }
 
 /// Reads and writes nothing but this computer's cache.
@@ -39,28 +41,72 @@ pub async fn live(
     options: Options,
     note: Note<'_>,
 ) -> Result<LivePlan> {
-    let (stored, found, store_name) = tokio::try_join!(
+    let (stored, mut found, store_name) = tokio::try_join!(
         read_store(store),
         retry(|| provider.observe()),
         retry(|| provider.store_name())
     )?;
     let recorded = stored.state;
     refuse_namesakes(&found, recorded.as_ref(), &loaded.profile.name)?;
-    let old = recorded
-        .as_ref()
-        .map(|state| restore(&state.layout))
-        .transpose()?;
+    if let Some(machine) = &options.replace {
+        found
+            .iter_mut()
+            .filter(|live| live.has_machine(machine))
+            .for_each(|live| live.condemned.push(machine.clone()));
+    }
+    let layouts = recorded
+        .iter()
+        .flat_map(|state| [&state.layout].into_iter().chain(state.earlier_layouts()));
+    // Newest first.
+    let earlier: Vec<Blueprint> = layouts.map(restore).collect::<Result<_>>()?;
+    if let Some((state, newest)) = recorded.as_ref().zip(earlier.first()) {
+        require_keys(state, newest)?;
+    }
     let mut loaded = loaded.clone();
     let choice = loaded.profile.provider.clone();
-    provider::platform(&choice)
-        .fill_in_defaults(&mut loaded.profile, old.as_ref().map(|old| &old.profile));
-    let (blueprint, addons) = design(&loaded, old.as_ref())?;
+    let platform = provider::platform(&choice);
+    let backup = options.restore.as_ref().map(|restore| &restore.backup);
+    let backed_up = backup
+        .map(|backup| restoring::basis(backup, platform.capabilities()))
+        .transpose()?;
+    platform.fill_in_defaults(&mut loaded.profile, earlier.first().map(|old| &old.profile));
+    let (mut blueprint, addons) = design(&loaded, earlier.first().or(backed_up.as_ref()))?;
+    if earlier.len() > 1 {
+        blueprint.keep_slots_of(&Vec::from_iter(&earlier));
+    }
+    let mut history = History::new(
+        &blueprint,
+        &Vec::from_iter(&earlier),
+        recorded
+            .as_ref()
+            .and_then(|state| state.data_disks.as_ref()),
+    );
+    if let Some((backup, basis)) = backup.zip(backed_up.as_ref()) {
+        restoring::require_fit(backup, basis, &blueprint)?;
+        history.restored.clone_from(&backup.header.partitions);
+    }
     let mut state = next_state(
         recorded.clone(),
         store.map_or(NO_CLUSTER_ID, |store| &store.cluster_id),
         &blueprint,
-        options,
+        &options,
     )?;
+    let has_disk = |master: &&GroupId| {
+        found.iter().any(|live| {
+            live.holds_data
+                && live.id == platform.data_disk_id(master)
+                && live.owner.as_ref() == Some(&state.id)
+        })
+    };
+    history.data_disks.extend(
+        blueprint
+            .control_planes
+            .iter()
+            .flat_map(ControlPlane::masters)
+            .filter(has_disk)
+            .cloned(),
+    );
+    state.data_disks = Some(history.data_disks.clone());
 
     let request = release::Request {
         profile: &blueprint.profile,
@@ -73,18 +119,18 @@ pub async fn live(
         release::stage(&request, &mut state.downloads),
         resolve_images(&**provider, &blueprint, &mut state.images)
     )?;
-    let is_state_changed = recorded.as_ref() != Some(&state);
     let scripts = provider::scripts(&blueprint, &store_name)?;
     let mut planned = LivePlan {
         plan: Plan {
             blueprint,
             addons,
             rollout: Rollout::default(),
-            old,
+            old: earlier.first().cloned(),
         },
         options,
         state,
-        is_state_changed,
+        is_state_changed: true,
+        history,
         artifacts,
         scripts,
     };
@@ -95,17 +141,44 @@ pub async fn live(
         artifacts: stored.artifacts,
         ..Observed::default()
     };
-    if let Some(store) = store
-        && recorded.is_some()
-    {
-        observed.bundles = observe::bundles(store, &stored.bundle_keys, &desired).await?;
-        if !options.machines_only {
-            observed.health =
-                observe::health(&planned.cluster(provider, store), &observed.bundles).await?;
+    let cluster = store
+        .filter(|_| recorded.is_some())
+        .map(|store| planned.cluster(provider, store));
+    let mut etcd_version = None;
+    if let Some(cluster) = &cluster {
+        observed.bundles = observe::bundles(&cluster.store, &stored.bundle_keys, &desired).await?;
+        if !planned.options.machines_only {
+            let (health, serving) = tokio::join!(
+                observe::health(cluster, &observed.bundles, &planned.plan.addons),
+                cluster.serving_version()
+            );
+            observed.health = health?;
+            etcd_version = etcd::version(&*cluster.fleet.view().await?);
+            if planned.options.restore.is_none() {
+                planned.state.served = planned.state.served.max(serving);
+            }
         }
-        planned.refuse_stranding(provider, store).await?;
+        planned.refuse_stranding(provider, &cluster.store).await?;
     }
+    let mut problems = planned
+        .problems_of_versions(
+            backed_up
+                .as_ref()
+                .map_or(&earlier[..], std::slice::from_ref),
+            etcd_version,
+        )
+        .await;
+    problems.extend(planned.problems_of_masters(&earlier, &observed));
+    loaded.check(if problems.is_empty() {
+        Ok(())
+    } else {
+        Err(problems)
+    })?;
     planned.plan_rollout(desired, observed)?;
+    if let Some(cluster) = &cluster {
+        planned.refuse_outage(cluster).await?;
+    }
+    planned.is_state_changed = recorded.as_ref() != Some(&planned.state);
     Ok(planned)
 }
 
@@ -136,58 +209,6 @@ async fn read_store(store: Option<&Store>) -> Result<Stored> {
     })
 }
 
-/// Resources of this name whose state is gone cannot be taken over: their keys went with it.
-fn refuse_namesakes(found: &[Live], state: Option<&State>, name: &str) -> Result<()> {
-    let orphans: Vec<_> = found
-        .iter()
-        .filter(|live| live.owner.is_some() && state.is_none())
-        .map(|live| &live.id)
-        .take(10)
-        .collect();
-    if orphans.is_empty() {
-        return Ok(());
-    }
-    let message = bulleted(
-        format!("a cluster {name} has resources here, but its state, with its keys, is lost"),
-        orphans,
-    );
-    Err(Error::failed(message).hint("`scaleout down` removes them without state"))
-}
-
-fn next_state(
-    recorded: Option<State>,
-    id: &str,
-    blueprint: &Blueprint,
-    options: Options,
-) -> Result<State> {
-    let is_new = recorded.is_none();
-    let mut state = recorded.unwrap_or_else(|| State::new(id, blueprint));
-    state.format_version = FORMAT_VERSION;
-    let layout = Layout::of(blueprint);
-    if layout != state.layout {
-        let old = std::mem::replace(&mut state.layout, layout);
-        state.previous.get_or_insert(old);
-    }
-    let (now, validity) = (
-        Utc::now(),
-        blueprint.profile.certificate_validity().duration(),
-    );
-    if !is_new && (options.renew_certificates || state.certificates.not_after - now < validity / 5)
-    {
-        state.certificates = Certificates {
-            generation: state.certificates.generation.saturating_add(1),
-            not_after: now + validity,
-        };
-    }
-    state.secrets.extend(
-        blueprint
-            .control_planes
-            .iter()
-            .map(|control_plane| control_plane.id),
-    )?;
-    Ok(state)
-}
-
 /// Once per image name, so that a newer image in its family replaces nothing.
 async fn resolve_images(
     provider: &dyn Provider,
@@ -214,7 +235,7 @@ impl LivePlan {
             scripts: &self.scripts,
             artifacts: &self.artifacts,
             public: &public_addresses(provider, blueprint),
-            generation: self.state.certificates.generation,
+            epochs: self.state.certificates.epochs(),
         };
         Desired::new(
             blueprint,
@@ -227,7 +248,8 @@ impl LivePlan {
         )
     }
 
-    fn plan_rollout(&mut self, desired: Desired, observed: Observed) -> Result<()> {
+    fn plan_rollout(&mut self, desired: Desired, mut observed: Observed) -> Result<()> {
+        observed.history = self.history.clone();
         self.plan.rollout = rollout::plan(
             &self.plan.blueprint,
             desired,
@@ -251,42 +273,5 @@ impl LivePlan {
     pub fn assign_id(&mut self, provider: &dyn Provider, id: &str) -> Result<()> {
         self.state.id = id.into();
         self.plan_rollout(self.desired(provider)?, Observed::default())
-    }
-
-    async fn refuse_stranding(&self, provider: &Arc<dyn Provider>, store: &Store) -> Result<()> {
-        let Some(old) = self
-            .plan
-            .old
-            .as_ref()
-            .filter(|old| old.flavor.has_tenants && old.tenants != self.plan.blueprint.tenants)
-        else {
-            return Ok(());
-        };
-        let cluster = Cluster::new(
-            provider.clone(),
-            store.clone(),
-            self.state.clone(),
-            old.clone(),
-        );
-        let mut found = Vec::new();
-        for tp in old
-            .tps
-            .iter()
-            .filter(|tp| !self.options.machines_only && self.plan.blueprint.tp(tp.id).is_some())
-        {
-            let unknown = |error: Error| {
-                error
-                    .during(format!(
-                        "cannot tell whether this change would strand a tenant of {}",
-                        tp.id
-                    ))
-                    .hint("bring the cluster up with its present profile first")
-            };
-            let names = tenants::names(&cluster.api_of(tp.id).await?)
-                .await
-                .map_err(unknown)?;
-            found.extend(names.into_iter().map(|name| (name, tp.id)));
-        }
-        tenants::refuse_stranding(old, &self.plan.blueprint, found)
     }
 }

@@ -1,13 +1,14 @@
 //! A plan from profiles alone.
 
-use super::{NO_CLUSTER_ID, NO_STORE_NAME, Options, Plan, design};
+use super::{NO_CLUSTER_ID, NO_STORE_NAME, Options, Plan, design, rules};
 use crate::blueprint::Blueprint;
 use crate::bundle;
 use crate::cluster::desired::{self, Desired};
-use crate::cluster::observed::Observed;
+use crate::cluster::observed::{History, Observed};
 use crate::cluster::{Addons, rollout, tenants};
 use crate::distribution::PublicAddresses;
 use crate::error::Result;
+use crate::pki::Epochs;
 use crate::profile::Loaded;
 use crate::provider;
 use crate::release::Artifacts;
@@ -26,7 +27,7 @@ pub fn desired_offline(blueprint: &Blueprint, addons: &Addons) -> Result<Desired
         scripts: &scripts,
         artifacts: &artifacts,
         public: &PublicAddresses::new(),
-        generation: 1,
+        epochs: Epochs::FIRST,
     };
     Desired::new(
         blueprint,
@@ -40,13 +41,28 @@ pub fn desired_offline(blueprint: &Blueprint, addons: &Addons) -> Result<Desired
 }
 
 /// Needs no credentials, network or release. Starts from nothing, or from `against` as if that were applied.
-pub fn offline(loaded: &Loaded, against: Option<&Loaded>, options: Options) -> Result<Plan> {
+pub fn offline(loaded: &Loaded, against: Option<&Loaded>, options: &Options) -> Result<Plan> {
     let old = against.map(|old| design(old, None)).transpose()?;
     let (blueprint, addons) = design(loaded, old.as_ref().map(|(old, _)| old))?;
     let mut observed = Observed::default();
     if let Some((old, old_addons)) = &old {
         tenants::refuse_stranding(old, &blueprint, Vec::new())?;
+        let mut problems = rules::versions(
+            &blueprint,
+            std::slice::from_ref(old),
+            Default::default(),
+            Default::default(),
+        );
+        problems.extend(rules::replicas(&blueprint, old, |_| {
+            options.machines_only.then_some(super::NEEDS_WAITING)
+        }));
+        loaded.check(if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(problems)
+        })?;
         observed = Observed::after_applying(old, desired_offline(old, old_addons)?);
+        observed.history = History::new(&blueprint, &[old], None);
     }
     let desired = desired_offline(&blueprint, &addons)?;
     let rollout = rollout::plan(
@@ -56,10 +72,12 @@ pub fn offline(loaded: &Loaded, against: Option<&Loaded>, options: Options) -> R
         NO_CLUSTER_ID,
         options.extent(),
     )?;
-    Ok(Plan {
+    let plan = Plan {
         blueprint,
         addons,
         rollout,
         old: old.map(|(old, _)| old),
-    })
+    };
+    plan.refuse_unordered_replicas(options, |_| true)?;
+    Ok(plan)
 }

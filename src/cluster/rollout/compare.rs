@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use super::step::{UnitChange, unit_field};
-use super::{Planner, Publish, Step, Task};
+use super::{Extent, Planner, Publish, Step, Task};
 use crate::blueprint::Blueprint;
 use crate::cluster::desired::{DesiredBundle, DesiredPartition};
-use crate::cluster::observed::{Health, PartitionHealth, StoredBundle};
+use crate::cluster::observed::{Applied, Health, History, PartitionHealth, StoredBundle};
 use crate::engine::{Action, Change, Difference, Graph, Handle, ResourceId};
 use crate::id::GroupId;
 
@@ -20,10 +20,21 @@ fn compare(step: Step, field: &str, found: Option<&str>, wanted: &str) -> Task {
         None => Task::new(Action::Create, step),
         Some(found) if found == wanted => Task::new(Action::Keep, step),
         Some(found) => Task {
-            step,
-            action: Action::Update,
             differences: vec![Difference::new(field, found, wanted)],
+            ..Task::new(Action::Update, step)
         },
+    }
+}
+
+fn compare_objects(step: Step, found: Option<&Applied>, wanted: &str) -> Task {
+    match found.and_then(|found| found.edited.as_ref()) {
+        Some(object) => compare(step, object, Some("edited"), "as declared"),
+        None => compare(
+            step,
+            "digest",
+            found.map(|found| found.digest.as_str()),
+            wanted,
+        ),
     }
 }
 
@@ -72,6 +83,8 @@ impl<'a> Planner<'a> {
     pub(super) fn new(
         blueprint: &'a Blueprint,
         health: &'a Health,
+        history: &'a History,
+        extent: Extent,
         changes: Graph<Change>,
     ) -> Self {
         let mut machines: BTreeMap<GroupId, Vec<Handle>> = BTreeMap::new();
@@ -86,11 +99,16 @@ impl<'a> Planner<'a> {
         let graph = changes.map(|change| Task {
             action: change.action,
             differences: change.differences.clone(),
+            loses_data: change.loses_data(),
+            interrupts_api: false,
             step: Step::Cloud(Box::new(change)),
         });
         Self {
             blueprint,
             health,
+            history,
+            extent,
+            preparations: Vec::new(),
             graph,
             machines,
             bundles: BTreeMap::new(),
@@ -99,7 +117,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn add_after(&mut self, first: &[Handle], task: Task) -> Handle {
+    pub(super) fn add_after(&mut self, first: &[Handle], task: Task) -> Handle {
         let handle = self.graph.add(task);
         self.graph.order(first.iter().copied(), handle);
         handle
@@ -211,11 +229,15 @@ impl<'a> Planner<'a> {
             .into_iter()
             .flat_map(|control_plane| control_plane.masters())
             .collect();
+        let unreachable = Applied {
+            digest: "unreachable".into(),
+            edited: None,
+        };
         let (contents, manifests) = match self.health.partitions.get(&partition) {
             Some(PartitionHealth::Serving(contents)) => {
-                (Some(contents), contents.manifests.as_deref())
+                (Some(contents), contents.manifests.as_ref())
             }
-            Some(PartitionHealth::Unreachable) => (None, Some("unreachable")),
+            Some(PartitionHealth::Unreachable) => (None, Some(&unreachable)),
             None => (None, None),
         };
 
@@ -228,11 +250,10 @@ impl<'a> Planner<'a> {
             partition,
             digest: desired.manifests.clone(),
         };
-        let manifests = self.add_after(
-            &setup,
-            compare(step, "digest", manifests, &desired.manifests),
-        );
+        let manifests =
+            self.add_after(&setup, compare_objects(step, manifests, &desired.manifests));
         self.manifests.insert(partition, manifests);
+        self.preparations.push(manifests);
 
         let mut serving: Vec<Handle> = masters.iter().map(|master| self.boots[*master]).collect();
         serving.push(manifests);
@@ -247,21 +268,40 @@ impl<'a> Planner<'a> {
         }
         if desired.has_networks {
             let found = contents.map(|contents| contents.network_fault.as_deref().unwrap_or(READY));
-            self.add_after(
+            let networks = self.add_after(
                 &with_tenants,
                 compare(Step::Networks(partition), "state", found, READY),
             );
+            self.preparations.push(networks);
         }
-        let addons = contents.and_then(|contents| contents.addons.as_deref());
+        let addons = contents.and_then(|contents| contents.addons.as_ref());
         if let Some(digest) = &desired.addons {
             let step = Step::Addons {
                 partition,
                 digest: digest.clone(),
             };
-            self.add_after(&with_tenants, compare(step, "digest", addons, digest));
+            self.add_after(&with_tenants, compare_objects(step, addons, digest));
         } else if addons.is_some() {
             self.graph
                 .add(Task::new(Action::Delete, Step::DeleteAddons(partition)));
+        }
+        let holds_nodes = self.blueprint.rps.iter().any(|rp| rp.home == partition);
+        let astray = match self.health.partitions.get(&partition) {
+            Some(PartitionHealth::Serving(contents)) => Some(contents.astray.len())
+                .filter(|count| *count > 0)
+                .map(|count| count.to_string()),
+            Some(PartitionHealth::Unreachable) if holds_nodes => Some("(unknown)".into()),
+            _ => None,
+        };
+        if let Some(astray) = astray {
+            let task = compare(
+                Step::Nodes(partition),
+                "Nodes with other labels or taints, or our cordon",
+                Some(&astray),
+                "0",
+            );
+            let nodes = self.add_after(&serving, task);
+            self.preparations.push(nodes);
         }
         if let Some(contents) = contents
             && !contents.orphans.is_empty()

@@ -1,6 +1,6 @@
 //! The order that keeps control planes serving.
 
-use super::Planner;
+use super::{Planner, Step};
 use crate::blueprint::ControlPlane;
 use crate::cluster::observed::{Health, PartitionHealth};
 use crate::engine::{Action, Handle};
@@ -9,6 +9,15 @@ use crate::id::GroupId;
 impl Health {
     pub(super) fn is_etcd_up(&self, master: &GroupId) -> bool {
         self.agent_of(master).is_some_and(|agent| agent.is_etcd_up)
+    }
+
+    pub(super) fn members_of<'a>(
+        &'a self,
+        control_plane: &'a ControlPlane,
+    ) -> impl Iterator<Item = &'a GroupId> {
+        control_plane
+            .masters()
+            .filter(|master| !self.newcomers.contains(*master))
     }
 
     /// Whether there is a quorum to protect. etcd runs on without one, as when certificates have expired, but an API
@@ -22,7 +31,7 @@ impl Health {
             .masters()
             .any(|master| self.agent_of(master).is_some_and(|agent| agent.is_api_up));
         let lacks_manifests = matches!(self.partitions.get(&control_plane.id), Some(PartitionHealth::Serving(contents)) if contents.manifests.is_none());
-        members > control_plane.replicas.len() / 2 && serves && !lacks_manifests
+        members > self.members_of(control_plane).count() / 2 && serves && !lacks_manifests
     }
 }
 
@@ -56,8 +65,8 @@ impl Planner<'_> {
                 control_plane.is_replicated() && health.has_quorum(control_plane)
             })
         {
-            let (mut up, down): (Vec<&GroupId>, Vec<&GroupId>) = control_plane
-                .masters()
+            let (mut up, down): (Vec<&GroupId>, Vec<&GroupId>) = health
+                .members_of(control_plane)
                 .partition(|master| health.is_etcd_up(master));
             up.sort_by_key(|master| {
                 health
@@ -75,6 +84,50 @@ impl Planner<'_> {
                     }
                 }
                 first.push(boot);
+            }
+        }
+    }
+
+    /// A release that cannot serve reaches one partition only.
+    pub(super) fn one_partition_first(&mut self) {
+        if !self.history.is_upgrade {
+            return;
+        }
+        let updates = |control_plane: &ControlPlane| -> Vec<Handle> {
+            control_plane
+                .masters()
+                .map(|master| self.bundles[master])
+                .filter(|bundle| self.graph[*bundle].action == Action::Update)
+                .collect()
+        };
+        let mut upgraded = self
+            .blueprint
+            .control_planes
+            .iter()
+            .filter(|control_plane| !updates(control_plane).is_empty());
+        let Some(first) = upgraded.next() else { return };
+        let others: Vec<Handle> = upgraded.flat_map(updates).collect();
+        let boots: Vec<Handle> = first.masters().map(|master| self.boots[master]).collect();
+        self.order_all(&boots, others);
+    }
+
+    pub(super) fn mark_interruptions(&mut self) {
+        for control_plane in &self.blueprint.control_planes {
+            let [master] = Vec::from_iter(self.health.members_of(control_plane))[..] else {
+                continue;
+            };
+            if !self.health.has_quorum(control_plane) {
+                continue;
+            }
+            for handle in self.setup_of(master) {
+                let task = &mut self.graph[handle];
+                task.interrupts_api = match &task.step {
+                    Step::Publish(publish) => publish
+                        .unit_changes
+                        .iter()
+                        .any(|change| matches!(change.unit.as_str(), "etcd" | "kube-apiserver")),
+                    _ => task.action == Action::Replace,
+                };
             }
         }
     }

@@ -50,9 +50,13 @@ pub fn violations(
     if extent == Extent::Everything {
         checker.replicas_change_one_at_a_time();
         checker.control_planes_precede_nodes();
+        checker.batches_are_small_and_in_series();
+        checker.replacements_keep_capacity();
+        checker.a_backup_precedes_the_masters();
+    }
+    if extent != Extent::MachinesOnly {
         checker.nodes_are_drained_before_they_go();
         checker.room_precedes_a_drain();
-        checker.batches_are_small_and_in_series();
     }
     checker.violations
 }
@@ -119,7 +123,11 @@ impl Checker<'_> {
                 self.changes.contains_key(master) && self.health.is_etcd_up(master)
             });
             for master in disturbed.collect::<Vec<_>>() {
-                for other in control_plane.masters().filter(|other| *other != master) {
+                for other in self
+                    .health
+                    .members_of(control_plane)
+                    .filter(|other| *other != master)
+                {
                     let is_safe = if self.health.is_etcd_up(other) {
                         !self.changes.contains_key(other)
                             || self.is_back_before(other, master)
@@ -172,8 +180,8 @@ impl Checker<'_> {
     fn nodes_are_drained_before_they_go(&mut self) {
         let mut drains = BTreeMap::new();
         for (handle, task) in self.rollout.entries() {
-            if let Step::Drain { machines, .. } = &task.step {
-                drains.extend(machines.iter().map(|machine| (machine, handle)));
+            if let Step::Drain(batch) = &task.step {
+                drains.extend(batch.machines.iter().map(|machine| (machine, handle)));
             }
         }
         for (handle, task) in self.rollout.entries().filter(|(_, task)| task.is_pending()) {
@@ -191,7 +199,7 @@ impl Checker<'_> {
             if staying >= found.count() {
                 continue;
             }
-            let mut kept = 0;
+            let (mut kept, earlier) = (0, self.rollout.ancestors([handle]));
             for machine in self
                 .health
                 .machines_of(found.group())
@@ -202,7 +210,7 @@ impl Checker<'_> {
                 }
                 if !drains
                     .get(&machine.id)
-                    .is_some_and(|drain| self.rollout.needs(handle).contains(drain))
+                    .is_some_and(|drain| earlier.contains(drain))
                 {
                     kept += 1;
                 }
@@ -218,11 +226,12 @@ impl Checker<'_> {
 
     /// A pool that cannot come up until a drain has ended is excused, and so is one that loses machines itself.
     fn room_precedes_a_drain(&mut self) {
-        let drains: BTreeMap<&GroupId, Handle> = self
-            .rollout
-            .entries()
+        // By pool, its first.
+        let drains: BTreeMap<&GroupId, Handle> = Vec::from_iter(self.rollout.entries())
+            .into_iter()
+            .rev()
             .filter_map(|(handle, task)| match &task.step {
-                Step::Drain { pool, .. } => Some((pool, handle)),
+                Step::Drain(batch) => Some((&batch.pool, handle)),
                 _ => None,
             })
             .collect();
@@ -265,6 +274,64 @@ impl Checker<'_> {
         }
     }
 
+    /// Follows the size of each pool whose machines are replaced in turns, counting only machines that were proved.
+    fn replacements_keep_capacity(&mut self) {
+        let mut proved: BTreeMap<&GroupId, (Handle, usize)> = BTreeMap::new();
+        for (handle, task) in self.rollout.entries() {
+            match &task.step {
+                Step::AwaitReplacements(turn) => {
+                    proved.insert(&turn.pool, (handle, turn.size as usize));
+                }
+                Step::Drain(batch) => {
+                    let pool = self
+                        .blueprint
+                        .group(&batch.pool)
+                        .filter(|pool| pool.runs_pods());
+                    let (Some(pool), Some((ready, size))) = (pool, proved.remove(&batch.pool))
+                    else {
+                        continue;
+                    };
+                    self.require_order(
+                        &[ready],
+                        handle,
+                        "new machines are proved before more old ones go",
+                    );
+                    let pace = pool.pool.as_ref().map(|settings| settings.pace);
+                    let allowed = pace.map_or(0, |pace| {
+                        if self.blueprint.capabilities.plans_nodes {
+                            pace.in_place()
+                        } else {
+                            pace.unavailable
+                        }
+                    });
+                    if size + allowed < pool.count as usize + batch.machines.len() {
+                        self.violations.push(format!(
+                            "{} leaves its pool short by more than {allowed}",
+                            task.id()
+                        ));
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn a_backup_precedes_the_masters(&mut self) {
+        let backups = self
+            .rollout
+            .select(|task| matches!(task.step, Step::Backup(_)));
+        for master in self
+            .blueprint
+            .control_planes
+            .iter()
+            .flat_map(ControlPlane::masters)
+        {
+            for change in self.changes_of(master) {
+                self.require_order(&backups, change, "an upgrade begins with a backup");
+            }
+        }
+    }
+
     fn batches_are_small_and_in_series(&mut self) {
         // By pool, the wait for its latest batch. The rollout is sorted, so that one is seen before the next batch.
         let mut latest: BTreeMap<&GroupId, Vec<Handle>> = BTreeMap::new();
@@ -272,8 +339,7 @@ impl Checker<'_> {
             match &task.step {
                 Step::Release(batch) => {
                     let pool = self.blueprint.group(&batch.pool);
-                    let share = pool
-                        .and_then(|pool| Some(pool.pool.as_ref()?.max_unavailable?.of(pool.count)));
+                    let share = pool.and_then(|pool| Some(pool.pool.as_ref()?.pace.in_place()));
                     let allowed = if latest.contains_key(&batch.pool) {
                         share.unwrap_or(1)
                     } else {

@@ -1,23 +1,26 @@
 //! What `up` does and in which order, as a pure function of what is desired and what was observed.
 //!
-//! `compare` makes the steps, with the edges without which they could not work. `control_planes` and `pools` add the
-//! edges that keep a cluster serving, and `invariants` checks the result without knowing how it was made.
+//! `compare` makes the steps, with the edges without which they could not work. `etcd`, `control_planes`, `pools` and
+//! `replacement` add the steps and edges that keep a cluster serving. `invariants` checks the result without knowing
+//! how it was made.
 
 mod compare;
 mod control_planes;
+mod etcd;
 mod invariants;
 mod pools;
+mod replacement;
 mod step;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use step::{Batch, Publish, Step, Task};
+pub use step::{Batch, Publish, Step, Task, Turn};
 
 use super::desired::Desired;
-use super::observed::{Health, Observed};
-use crate::blueprint::Blueprint;
+use super::observed::{Health, History, Observed};
+use crate::blueprint::{Blueprint, ControlPlane};
 use crate::engine::{self, Action, Graph, Handle, Task as _};
 use crate::error::{Error, Result, bulleted};
 use crate::id::{GroupId, PartitionId};
@@ -27,6 +30,8 @@ pub type Rollout = Graph<Task>;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
     Everything,
+    /// Without batches, and without regard for a quorum.
+    AllAtOnce,
     /// Nothing waits for a machine, so nothing can be drained or rolled.
     MachinesOnly,
 }
@@ -35,12 +40,16 @@ pub enum Extent {
 struct Planner<'a> {
     blueprint: &'a Blueprint,
     health: &'a Health,
+    history: &'a History,
+    extent: Extent,
     graph: Rollout,
     /// The provider's resources that run each group's machines, also of groups that the blueprint no longer has.
     machines: BTreeMap<GroupId, Vec<Handle>>,
     bundles: BTreeMap<GroupId, Handle>,
     boots: BTreeMap<GroupId, Handle>,
     manifests: BTreeMap<PartitionId, Handle>,
+    /// What must be in place on the partitions before a pod is evicted.
+    preparations: Vec<Handle>,
 }
 
 /// `owner` is the cluster's ID.
@@ -55,24 +64,37 @@ pub fn plan(
         resources,
         artifacts,
         bundles,
-        health,
+        mut health,
+        history,
     } = observed;
-    let mut planner = Planner::new(
-        blueprint,
-        &health,
-        engine::diff(desired.resources, resources, owner)?,
-    );
+    let changes = engine::diff(desired.resources, resources, owner)?;
+    let data = etcd::assess(blueprint, &changes, &history, &mut health);
+    let mut planner = Planner::new(blueprint, &health, &history, extent, changes);
+    if !history.settings.is_empty() {
+        planner.graph.add(Task {
+            differences: history.settings.clone(),
+            ..Task::new(Action::Update, Step::Settings)
+        });
+    }
     let uploads = planner.add_artifacts(desired.artifacts, &artifacts);
     planner.add_bundles(desired.bundles, &bundles, &uploads);
-    if extent == Extent::Everything {
+    planner.add_orders(&data);
+    if extent != Extent::MachinesOnly {
         planner.add_boots();
         for partition in desired.partitions {
             planner.add_partition(partition);
         }
+        planner.add_resets(&data);
+        planner.change_members(&data);
+        planner.add_backup();
         planner.new_partitions_first();
-        planner.one_replica_at_a_time();
         planner.order_pools();
     }
+    if extent == Extent::Everything {
+        planner.one_replica_at_a_time();
+        planner.one_partition_first();
+    }
+    planner.mark_interruptions();
     planner.deletions_last();
     let rollout = planner.graph.sorted().map_err(|stuck| {
         planning_fault(
@@ -111,6 +133,20 @@ impl Planner<'_> {
             .copied()
             .filter(|task| self.graph[*task].action != Action::Delete)
             .collect()
+    }
+
+    fn masters_setup(&self, control_plane: &ControlPlane) -> Vec<Handle> {
+        control_plane
+            .masters()
+            .flat_map(|master| self.setup_of(master))
+            .collect()
+    }
+
+    /// Makes each of `then` wait for each of `first`.
+    fn order_all(&mut self, first: &[Handle], then: impl IntoIterator<Item = Handle>) {
+        for task in then {
+            self.graph.order(first.iter().copied(), task);
+        }
     }
 
     /// The steps that give running machines another bundle.

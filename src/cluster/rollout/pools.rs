@@ -2,40 +2,103 @@
 
 use std::collections::BTreeMap;
 
-use super::{Batch, Planner, Step, Task};
-use crate::blueprint::{Group, Role};
+use super::{Batch, Extent, Planner, Step, Task};
+use crate::blueprint::{Group, Pace, Role};
 use crate::cluster::observed::MachineHealth;
 use crate::engine::{Action, Change, Handle, Runs};
 use crate::id::{GroupId, MachineId};
 
+/// One machine first, then so many at a time.
+pub(super) fn in_batches(
+    machines: &[MachineId],
+    size: usize,
+) -> impl Iterator<Item = &[MachineId]> {
+    let (first, rest) = machines.split_at(machines.len().min(1));
+    first.chunks(1).chain(rest.chunks(size.max(1)))
+}
+
 impl Planner<'_> {
     pub(super) fn order_pools(&mut self) {
-        let leaving = self.leaving_machines();
-        let masters = self.pending_master_boots();
         let pools: Vec<&Group> = self
             .blueprint
             .groups
             .iter()
             .filter(|group| group.role == Role::Node)
             .collect();
+        let replaced: BTreeMap<&GroupId, Vec<MachineId>> = pools
+            .iter()
+            .filter_map(|pool| Some((&pool.name, self.take_replacement(pool)?)))
+            .collect();
+        let leaving = self.leaving_machines(&replaced);
+        let masters = self.pending_master_boots();
+        let mut prepared = self.preparations.clone();
+        prepared.retain(|task| self.is_pending(*task));
+        prepared.extend(&masters);
+        let mut canary = None;
         for pool in &pools {
-            if self.restarts_units(&pool.name) {
+            if self.restarts_units(&pool.name) && self.extent == Extent::Everything {
                 self.graph
                     .order(masters.iter().copied(), self.bundles[&pool.name]);
             }
+            self.add_batches(
+                pool,
+                leaving.get(&pool.name).map_or(&[], Vec::as_slice),
+                &prepared,
+                &mut canary,
+            );
         }
+        let is_drained = |pool: &GroupId| {
+            leaving.contains_key(pool)
+                || replaced
+                    .get(pool)
+                    .is_some_and(|machines| !machines.is_empty())
+        };
         let growing: Vec<&GroupId> = pools
             .iter()
             .map(|pool| &pool.name)
-            .filter(|pool| !leaving.contains_key(*pool) && self.gains_machines(pool))
+            .filter(|pool| !is_drained(pool) && self.gains_machines(pool))
             .collect();
+        let mut drains = BTreeMap::new();
         for (pool, machines) in &leaving {
-            self.add_drain(pool, machines, &masters, &growing);
+            drains.insert(pool, self.add_drain(pool, machines, &prepared, &growing));
         }
-        // Last, because the first batch waits for all that its bundle waits for.
         for pool in pools {
-            self.add_batches(pool, leaving.get(&pool.name).map_or(&[], Vec::as_slice));
+            match replaced.get(&pool.name) {
+                Some(machines) if machines.is_empty() => {
+                    self.add_replacement(pool, machines, Vec::new(), 1)
+                }
+                Some(machines) => {
+                    let drain = drains.get(&pool.name).copied();
+                    let room = growing.iter().map(|pool| self.boots[*pool]);
+                    let first = prepared
+                        .iter()
+                        .copied()
+                        .chain(room)
+                        .chain(drain)
+                        .chain([self.bundles[&pool.name]])
+                        .collect();
+                    self.add_replacement(pool, machines, first, 1 + usize::from(drain.is_some()));
+                }
+                None => {}
+            }
         }
+    }
+
+    /// None where all machines may go at once.
+    pub(super) fn pace_of(&self, pool: &GroupId) -> Option<Pace> {
+        let machines: Vec<&MachineHealth> = self.health.machines_of(pool).collect();
+        if self.extent != Extent::Everything || machines.iter().any(|machine| machine.is_hollow) {
+            return None;
+        }
+        let rollout = &self.blueprint.profile.rollout;
+        let settings = self
+            .blueprint
+            .group(pool)
+            .and_then(|pool| pool.pool.as_ref());
+        Some(settings.map_or(
+            Pace::new(rollout, rollout, machines.len() as u32),
+            |settings| settings.pace,
+        ))
     }
 
     fn changes_of(&self, group: &GroupId) -> impl Iterator<Item = &Change> {
@@ -47,7 +110,11 @@ impl Planner<'_> {
     }
 
     fn restarts_units(&self, pool: &GroupId) -> bool {
-        matches!(&self.graph[self.bundles[pool]].step, Step::Publish(publish) if publish.may_restart_units())
+        let step = self
+            .bundles
+            .get(pool)
+            .map(|bundle| &self.graph[*bundle].step);
+        matches!(step, Some(Step::Publish(publish)) if publish.may_restart_units())
     }
 
     fn gains_machines(&self, pool: &GroupId) -> bool {
@@ -58,8 +125,11 @@ impl Planner<'_> {
         })
     }
 
-    /// By pool, the machines that the provider's steps would remove.
-    fn leaving_machines(&self) -> BTreeMap<GroupId, Vec<MachineId>> {
+    /// By pool, the machines that the provider's steps would remove, apart from those that are replaced in turns.
+    fn leaving_machines(
+        &self,
+        replaced: &BTreeMap<&GroupId, Vec<MachineId>>,
+    ) -> BTreeMap<GroupId, Vec<MachineId>> {
         let mut pools: BTreeMap<GroupId, Vec<MachineId>> = BTreeMap::new();
         for machine in self
             .health
@@ -75,7 +145,9 @@ impl Planner<'_> {
         pools.retain(|pool, machines| {
             let mut leaving = Vec::new();
             for change in self.changes_of(pool) {
-                leaving.extend(removed_by(change, machines));
+                if change.action == Action::Delete || !replaced.contains_key(pool) {
+                    leaving.extend(removed_by(change, machines));
+                }
             }
             machines.retain(|machine| leaving.contains(machine));
             !machines.is_empty()
@@ -83,99 +155,160 @@ impl Planner<'_> {
         pools
     }
 
+    /// All are cordoned first, so that no pod moves twice. None is removed until all are empty.
     fn add_drain(
         &mut self,
         pool: &GroupId,
         machines: &[MachineId],
-        masters: &[Handle],
+        prepared: &[Handle],
         growing: &[&GroupId],
-    ) {
-        let step = Step::Drain {
-            pool: pool.clone(),
-            machines: machines.to_vec(),
-        };
-        let drain = self.graph.add(Task::new(Action::Create, step));
-        for removal in self.machines.get(pool).into_iter().flatten() {
-            self.graph.order([drain], *removal);
-        }
+    ) -> Handle {
+        let stays = self.health.partition_stays(pool, self.blueprint);
         let mut room = growing.to_vec();
-        if self.health.partition_stays(pool, self.blueprint) {
-            self.graph.order(masters.iter().copied(), drain);
+        let mut first = Vec::new();
+        if stays {
+            first.extend(prepared);
+            // The new bundle may be what lets their kubelets confirm an eviction.
+            first.extend(self.bundles.get(pool).filter(|_| self.restarts_units(pool)));
         } else {
             // Bundles that no longer know the partition would cut its pods off, so a pool that waits for one is no room.
-            for update in self.bundle_updates() {
-                self.graph.order([drain], update);
-            }
             room.retain(|pool| self.graph[self.bundles[*pool]].action != Action::Update);
         }
-        self.graph
-            .order(room.into_iter().map(|pool| self.boots[pool]), drain);
+        first.extend(room.into_iter().map(|pool| self.boots[pool]));
+        let batch = |number, machines: &[MachineId]| Batch {
+            pool: pool.clone(),
+            number,
+            machines: machines.to_vec(),
+        };
+        if let Some(pace) = self.pace_of(pool).filter(|_| machines.len() > 1) {
+            let earlier = self
+                .graph
+                .select(
+                    |task| matches!(&task.step, Step::Evict { batch, .. } if batch.pool == *pool),
+                )
+                .len();
+            for (index, some) in in_batches(machines, pace.in_place()).enumerate() {
+                let step = Step::Evict {
+                    batch: batch(earlier + index + 1, some),
+                    cordoned: machines.to_vec(),
+                };
+                first = vec![self.add_after(&first, Task::new(Action::Create, step))];
+            }
+        }
+        let drain = self.add_after(
+            &first,
+            Task::new(Action::Create, Step::Drain(batch(1, machines))),
+        );
+        self.order_all(
+            &[drain],
+            self.machines.get(pool).cloned().unwrap_or_default(),
+        );
+        if !stays {
+            self.order_all(&[drain], self.bundle_updates());
+            let batches = self
+                .graph
+                .select(|task| matches!(&task.step, Step::Release(batch) if batch.number == 1));
+            self.order_all(&[drain], batches);
+        }
+        drain
     }
 
     /// One machine first, then as many at a time as the pool allows. Publishing then gives the bundle to the group.
-    fn add_batches(&mut self, pool: &Group, leaving: &[MachineId]) {
-        let Some(share) = pool
-            .pool
-            .as_ref()
-            .and_then(|settings| settings.max_unavailable)
+    /// `canary` is the wait for the very first machine of any pool, which the other pools wait for too.
+    fn add_batches(
+        &mut self,
+        pool: &Group,
+        leaving: &[MachineId],
+        prepared: &[Handle],
+        canary: &mut Option<Handle>,
+    ) {
+        let publishing = self.bundles[&pool.name];
+        let (Some(pace), Step::Publish(publish)) =
+            (self.pace_of(&pool.name), &self.graph[publishing].step)
         else {
             return;
         };
-        let publishing = self.bundles[&pool.name];
-        let Step::Publish(publish) = &self.graph[publishing].step else {
-            return;
-        };
-        if !pool.runs_pods() || !publish.may_restart_units() {
+        if !publish.may_restart_units() {
             return;
         }
-        let needs_turn = |machine: &&MachineHealth| {
-            let runs_other_bundle = machine
-                .agent
-                .as_ref()
-                .is_some_and(|agent| agent.follows_pins && agent.applied != publish.digest);
-            runs_other_bundle && !leaving.contains(&machine.id)
-        };
-        let waiting: Vec<MachineId> = self
-            .health
-            .machines_of(&pool.name)
-            .filter(needs_turn)
-            .map(|machine| machine.id.clone())
-            .collect();
-        let Some((first, rest)) = waiting.split_at_checked(1) else {
-            return;
-        };
-
-        let mut before = self.graph.needs(publishing).to_vec();
-        for (index, machines) in [first]
-            .into_iter()
-            .chain(rest.chunks(share.of(pool.count)))
-            .enumerate()
-        {
-            let batch = Batch {
-                pool: pool.name.clone(),
-                number: index + 1,
-                machines: machines.to_vec(),
-            };
-            let release = self
-                .graph
-                .add(Task::new(Action::Update, Step::Release(batch.clone())));
-            self.graph.order(before, release);
-            let ready = self
-                .graph
-                .add(Task::new(Action::Update, Step::AwaitReady(batch)));
-            self.graph.order([release], ready);
-            before = vec![ready];
-        }
-        self.graph.order(before, publishing);
-        // Machines that joined earlier would boot the old bundle, and then all restart together.
-        for machines in self.machines.get(&pool.name).into_iter().flatten() {
-            if self.graph[*machines]
-                .change()
-                .is_some_and(|change| change.to_write().is_some())
-            {
-                self.graph.order([publishing], *machines);
+        let (mut done, mut waiting) = (Vec::new(), Vec::new());
+        for machine in self.health.machines_of(&pool.name) {
+            match &machine.agent {
+                Some(agent) if agent.is_current && agent.applied == publish.digest => {
+                    done.push(machine.id.clone())
+                }
+                // A broken machine must not hold up its own removal.
+                Some(_) if leaving.contains(&machine.id) && machine.obstacle.is_some() => {}
+                Some(agent) if agent.is_current => waiting.push(machine.id.clone()),
+                _ => {}
             }
         }
+        let batch = |number, machines: &[MachineId]| Batch {
+            pool: pool.name.clone(),
+            number,
+            machines: machines.to_vec(),
+        };
+        let mut first = self.graph.needs(publishing).to_vec();
+        first.extend(*canary);
+        let is_resumed = publish.was_interrupted && !done.is_empty();
+        if is_resumed {
+            // The run may have ended before it had judged its last batch.
+            let last = &done[done.len().saturating_sub(pace.in_place())..];
+            first = vec![self.add_after(
+                &first,
+                Task::new(Action::Update, Step::AwaitReady(batch(0, last))),
+            )];
+            canary.get_or_insert(first[0]);
+        } else if waiting.is_empty() {
+            return;
+        }
+        let empties = self.history.needs_empty_nodes && self.has_other_nodes(pool);
+        for (index, machines) in in_batches(&waiting, pace.in_place()).enumerate() {
+            let batch = batch(index + 1, machines);
+            if empties {
+                let step = Step::Evict {
+                    batch: batch.clone(),
+                    cordoned: machines.to_vec(),
+                };
+                first = vec![self.add_after(
+                    &[&first, prepared].concat(),
+                    Task::new(Action::Create, step),
+                )];
+            }
+            let release = self.add_after(
+                &first,
+                Task::new(Action::Update, Step::Release(batch.clone())),
+            );
+            first = vec![self.add_after(
+                &[release],
+                Task::new(Action::Update, Step::AwaitReady(batch)),
+            )];
+            canary.get_or_insert(first[0]);
+        }
+        self.graph.order(first, publishing);
+        // Machines that joined earlier would boot the old bundle, and then all restart together.
+        let mut writes = self.machines.get(&pool.name).cloned().unwrap_or_default();
+        writes.retain(|task| {
+            self.graph[*task]
+                .change()
+                .is_some_and(|change| change.to_write().is_some())
+        });
+        self.order_all(&[publishing], writes);
+    }
+
+    /// Whether the pods of one of its machines have anywhere to go.
+    fn has_other_nodes(&self, pool: &Group) -> bool {
+        let tp = self
+            .blueprint
+            .rp_of_pool(pool)
+            .and_then(|rp| self.blueprint.tps_served_by(rp).next());
+        let pools = tp
+            .into_iter()
+            .flat_map(|tp| self.blueprint.real_pools_serving(tp));
+        let open = pools.filter(|other| other.name == pool.name || other.takes_any_pod());
+        open.flat_map(|pool| self.health.machines_of(&pool.name))
+            .count()
+            > 1
     }
 }
 

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use crate::blueprint::Replica;
+use crate::cluster::etcd::Order;
 use crate::engine::{self, Action, Change, Difference, ResourceId};
 use crate::id::{GroupId, MachineId, PartitionId};
 
@@ -43,22 +45,63 @@ pub enum Step {
         digest: String,
     },
     DeleteAddons(PartitionId),
-    /// Evicts the pods of these machines, then removes the machines and their Nodes.
-    Drain {
-        pool: GroupId,
-        machines: Vec<MachineId>,
+    /// Evicts the pods of a batch, once all of `cordoned` are closed to new ones.
+    Evict {
+        batch: Batch,
+        cordoned: Vec<MachineId>,
     },
+    /// Evicts the pods of these machines, then removes the machines and their Nodes.
+    Drain(Batch),
+    /// Gives a pool new machines, while its outdated ones go on running.
+    Resize(Turn),
+    /// Waits until a pool's new machines have proved themselves.
+    AwaitReplacements(Turn),
+    /// Sets the labels and taints of a partition's Nodes, and lifts our cordons.
+    Nodes(PartitionId),
     /// Deletes the Nodes whose machines are gone.
     DeleteOrphans {
         partition: PartitionId,
         nodes: Vec<String>,
     },
+    /// Stores a backup of these partitions.
+    Backup(Vec<PartitionId>),
+    /// Tells a master how it comes by its data.
+    EtcdOrder {
+        master: GroupId,
+        order: Order,
+    },
+    /// Has a partition's masters replace their data.
+    ResetEtcd {
+        partition: PartitionId,
+        order: Order,
+    },
+    RemoveMember {
+        partition: PartitionId,
+        replica: Replica,
+    },
+    /// Restarts all that watches an API server on these machines.
+    RestartClients {
+        group: GroupId,
+        machines: Vec<MachineId>,
+    },
+    /// What only state takes. It is saved before any step.
+    Settings,
+}
+
+/// A point in the replacement of a pool's machines.
+#[derive(Clone)]
+pub struct Turn {
+    pub pool: GroupId,
+    /// From 1. After a restore, turn 0 proves every machine.
+    pub number: usize,
+    /// How many machines the pool has by then.
+    pub size: u32,
 }
 
 #[derive(Clone)]
 pub struct Batch {
     pub pool: GroupId,
-    /// From 1.
+    /// From 1. Batch 0 is the last of an interrupted run.
     pub number: usize,
     pub machines: Vec<MachineId>,
 }
@@ -85,6 +128,9 @@ pub struct Task {
     pub step: Step,
     pub action: Action,
     pub differences: Vec<Difference>,
+    pub loses_data: bool,
+    /// It restarts or replaces the only master of a partition that serves.
+    pub interrupts_api: bool,
 }
 
 impl Publish {
@@ -99,6 +145,8 @@ impl Task {
             step,
             action,
             differences: Vec::new(),
+            loses_data: false,
+            interrupts_api: false,
         }
     }
 
@@ -107,10 +155,6 @@ impl Task {
             Step::Cloud(change) => Some(change),
             _ => None,
         }
-    }
-
-    pub fn loses_data(&self) -> bool {
-        self.change().is_some_and(Change::loses_data)
     }
 
     /// What it is meant to bring about, which a saved plan records and compares.
@@ -136,12 +180,27 @@ impl Task {
             Step::AwaitBoot(_) | Step::Tenant { .. } | Step::Networks(_) => one("state", "ready"),
             Step::Release(Batch { machines, .. })
             | Step::AwaitReady(Batch { machines, .. })
-            | Step::Drain { machines, .. } => one("machines", &machines.join(" ")),
+            | Step::Evict {
+                batch: Batch { machines, .. },
+                ..
+            }
+            | Step::Drain(Batch { machines, .. }) => one("machines", &machines.join(" ")),
+            Step::Resize(turn) | Step::AwaitReplacements(turn) => {
+                one("size", &turn.size.to_string())
+            }
+            Step::EtcdOrder { order, .. } | Step::ResetEtcd { order, .. } => {
+                one("order", order.name())
+            }
             Step::DeleteOrphans { nodes, .. } => one("nodes", &nodes.join(" ")),
             Step::Upload { .. }
             | Step::DeleteArtifact { .. }
             | Step::DeleteBundle { .. }
-            | Step::DeleteAddons(_) => BTreeMap::new(),
+            | Step::DeleteAddons(_)
+            | Step::Nodes(_)
+            | Step::Backup(_)
+            | Step::RemoveMember { .. }
+            | Step::RestartClients { .. }
+            | Step::Settings => BTreeMap::new(),
         }
     }
 }
@@ -159,17 +218,17 @@ fn artifact_name(key: &str) -> &str {
 impl engine::Task for Task {
     /// These are part of the JSON output and of saved plans.
     fn id(&self) -> ResourceId {
-        let numbered = |kind, batch: &Batch| ResourceId {
-            number: Some(batch.number),
-            ..ResourceId::new(kind, &batch.pool)
+        let numbered = |kind, pool: &GroupId, number| ResourceId {
+            number: Some(number),
+            ..ResourceId::new(kind, pool)
         };
         match &self.step {
             Step::Cloud(change) => change.id.clone(),
             Step::Upload { key, .. } | Step::DeleteArtifact { key } => {
                 ResourceId::new("artifact", artifact_name(key))
             }
-            Step::Release(batch) => numbered("batch", batch),
-            Step::AwaitReady(batch) => numbered("batch-ready", batch),
+            Step::Release(batch) => numbered("batch", &batch.pool, batch.number),
+            Step::AwaitReady(batch) => numbered("batch-ready", &batch.pool, batch.number),
             Step::Publish(Publish { group, .. }) | Step::DeleteBundle { group, .. } => {
                 ResourceId::new("bundle", group)
             }
@@ -180,7 +239,20 @@ impl engine::Task for Task {
             Step::Addons { partition, .. } | Step::DeleteAddons(partition) => {
                 ResourceId::new("addons", partition)
             }
-            Step::Drain { pool, .. } => ResourceId::new("drain", pool),
+            Step::Evict { batch, .. } => numbered("evict", &batch.pool, batch.number),
+            Step::Drain(batch) if batch.number == 1 => ResourceId::new("drain", &batch.pool),
+            Step::Drain(batch) => numbered("drain", &batch.pool, batch.number),
+            Step::Resize(turn) => numbered("resize", &turn.pool, turn.number),
+            Step::AwaitReplacements(turn) => {
+                numbered("replacements-ready", &turn.pool, turn.number)
+            }
+            Step::Nodes(partition) => ResourceId::new("nodes", partition),
+            Step::Backup(_) => ResourceId::new("backup", "before-upgrade"),
+            Step::EtcdOrder { master, .. } => ResourceId::new("etcd-order", master),
+            Step::ResetEtcd { partition, .. } => ResourceId::new("etcd-data", partition),
+            Step::RemoveMember { replica, .. } => ResourceId::new("etcd-members", &replica.group),
+            Step::RestartClients { group, .. } => ResourceId::new("restart", group),
+            Step::Settings => ResourceId::new("settings", "cluster"),
             Step::DeleteOrphans { partition, .. } => ResourceId::new("orphaned-nodes", partition),
         }
     }
@@ -196,7 +268,12 @@ impl engine::Task for Task {
             | Step::DeleteArtifact { .. }
             | Step::Release(_)
             | Step::Publish(_)
-            | Step::DeleteBundle { .. } => false,
+            | Step::DeleteBundle { .. }
+            | Step::Resize(_)
+            | Step::EtcdOrder { .. }
+            | Step::ResetEtcd { .. }
+            | Step::RemoveMember { .. }
+            | Step::Settings => false,
             // Its machines must not be left with a bundle that fails.
             Step::AwaitReady(_) => false,
             Step::AwaitBoot(_)
@@ -205,7 +282,12 @@ impl engine::Task for Task {
             | Step::Networks(_)
             | Step::Addons { .. }
             | Step::DeleteAddons(_)
-            | Step::Drain { .. }
+            | Step::Evict { .. }
+            | Step::Drain(_)
+            | Step::AwaitReplacements(_)
+            | Step::Nodes(_)
+            | Step::Backup(_)
+            | Step::RestartClients { .. }
             | Step::DeleteOrphans { .. } => true,
         }
     }

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use super::{Extent, Rollout, Step, invariants, plan};
 use crate::blueprint::{Blueprint, ControlPlane};
 use crate::cluster::Addons;
-use crate::cluster::observed::{MachineHealth, Observed};
+use crate::cluster::observed::{History, MachineHealth, Observed};
 use crate::cluster::plan::{NO_CLUSTER_ID, desired_offline};
 use crate::engine::{Handle, Task as _};
 use crate::id::GroupId;
@@ -20,17 +20,21 @@ const REPLICAS: &str = "tenantPartitions: {master: {replicas: 3}}";
 struct Case {
     new: Blueprint,
     observed: Observed,
+    extent: Extent,
 }
 
 impl Case {
     /// None where the change is refused.
     fn of(old: &str, new: &str) -> Option<Self> {
         let old = blueprint(old);
-        let observed =
+        let mut observed =
             Observed::after_applying(&old, desired_offline(&old, &Addons::default()).unwrap());
+        let new = grown(new, Some(&old)).ok()?;
+        observed.history = History::new(&new, &[&old], None);
         Some(Self {
-            new: grown(new, Some(&old)).ok()?,
+            new,
             observed,
+            extent: Extent::Everything,
         })
     }
 
@@ -50,7 +54,7 @@ impl Case {
             desired,
             self.observed.clone(),
             NO_CLUSTER_ID,
-            Extent::Everything,
+            self.extent,
         )
         .unwrap_or_else(|error| panic!("{error}"))
     }
@@ -88,6 +92,15 @@ fn text(rollout: &Rollout) -> String {
         text += &format!("{} {}", task.action.name(), task.id());
         if let Some(machines) = task.settings().get("machines") {
             text += &format!(" [{machines}]");
+        }
+        for (is_so, mark) in [
+            (task.loses_data, " LOSES DATA"),
+            (task.interrupts_api, " INTERRUPTS"),
+        ] {
+            text += if is_so { mark } else { "" };
+        }
+        if let Step::Resize(turn) = &task.step {
+            text += &format!(" to {}", turn.size);
         }
         if !nearest.is_empty() {
             text += &format!("\n    after {}", nearest.join(", "));
@@ -202,6 +215,117 @@ fn an_interrupted_rollout_takes_up_with_the_machines_that_are_left() {
     );
 }
 
+fn with_bigger_nodes(rollout: &str, count: u32) -> Case {
+    let with = |size: u32, count: u32| {
+        format!(
+            "{GCE}\nrollout: {{{rollout}}}\n{}",
+            pools(&format!("a: {{count: {count}, bootDisk: {size}GB}}"))
+        )
+    };
+    case(&with(50, 4), &with(60, count))
+}
+
+#[test]
+fn new_machines_are_proved_before_old_ones_go() {
+    insta::assert_snapshot!(text(&with_bigger_nodes("", 4).rollout()));
+}
+
+#[test]
+fn a_pool_stays_within_its_pace_while_its_machines_are_replaced() {
+    for (unavailable, surge, count) in [
+        (0, 1, 4),
+        (1, 0, 4),
+        (2, 3, 4),
+        (0, 0, 4),
+        (1, 1, 9),
+        (1, 1, 2),
+    ] {
+        let rollout = with_bigger_nodes(
+            &format!("maxUnavailable: {unavailable}, maxSurge: {surge}"),
+            count,
+        )
+        .rollout();
+        let (mut size, mut old) = (4, 4);
+        for task in rollout.tasks() {
+            match &task.step {
+                Step::Resize(turn) => size = turn.size,
+                Step::Drain(batch) => {
+                    (size, old) = (
+                        size - batch.machines.len() as u32,
+                        old - batch.machines.len(),
+                    )
+                }
+                _ => continue,
+            }
+            assert!(
+                (count - unavailable..=4.max(count + surge.max(1))).contains(&size),
+                "{}",
+                text(&rollout)
+            );
+        }
+        assert_eq!((size, old), (count, 0));
+    }
+}
+
+#[test]
+fn all_at_once_has_no_batches() {
+    for mut case in [in_batches(), with_bigger_nodes("", 4)] {
+        case.extent = Extent::AllAtOnce;
+        assert!(!text(&case.rollout()).contains('#'));
+    }
+}
+
+#[test]
+fn an_upgrade_takes_a_backup_then_one_partition_then_one_empty_node() {
+    let with = |version: &str| {
+        format!(
+            "release: {{version: {version}}}\ntenantPartitions: {{count: 2}}\n{}",
+            pools("a: {count: 2}")
+        )
+    };
+    let mut rollout = case(&with("1.33.4"), &with("1.34.3")).rollout();
+    for upload in rollout.select(|task| task.id().kind == "artifact") {
+        rollout[upload].action = crate::engine::Action::Keep;
+    }
+    insta::assert_snapshot!(text(&rollout));
+}
+
+#[test]
+fn a_lone_master_learns_of_replicas_before_they_start() {
+    insta::assert_snapshot!(text(&case("", REPLICAS).rollout()));
+}
+
+#[test]
+fn members_leave_one_by_one_before_the_others_forget_them() {
+    insta::assert_snapshot!(text(&case(REPLICAS, "").rollout()));
+}
+
+#[test]
+fn lost_disks_lose_data_only_when_no_majority_is_left() {
+    for (lost, order, loses_data) in [
+        (&["-002"][..], "join", false),
+        (&["-002", "-003"], "found", true),
+    ] {
+        let mut case = case(REPLICAS, REPLICAS);
+        for name in lost
+            .iter()
+            .map(|ending| format!("demo-tp-1-master{ending}"))
+        {
+            case.observed
+                .resources
+                .retain(|live| !(live.holds_data && live.name() == name));
+            break_unit(case.machine(&name), true);
+        }
+        let rollout = case.rollout();
+        assert_eq!(rollout.tasks().any(|task| task.loses_data), loses_data);
+        let orders: BTreeSet<String> = rollout
+            .tasks()
+            .filter_map(|task| task.settings().remove("order"))
+            .collect();
+        assert_eq!(Vec::from_iter(orders), [order]);
+    }
+}
+
 #[test]
 fn each_invariant_notices_a_rollout_without_its_edges() {
     let cases = [
@@ -223,6 +347,11 @@ fn each_invariant_notices_a_rollout_without_its_edges() {
                 &format!("{AWS}\n{}", pools("a: {count: 2}")),
             ),
             &["not been drained"],
+        ),
+        (with_bigger_nodes("", 4), &["new machines are proved"]),
+        (
+            case("release: {version: 1.33.4}", "release: {version: 1.34.3}"),
+            &["begins with a backup"],
         ),
         (
             in_batches(),
@@ -250,20 +379,18 @@ fn each_invariant_notices_a_rollout_without_its_edges() {
 }
 
 /// What a live cluster cannot change.
-fn lasting() -> impl Strategy<Value = (String, u32)> {
+fn lasting() -> impl Strategy<Value = String> {
     let provider = prop::sample::select(vec!["provider: {local: {}}", GCE, AWS]);
     let distribution = prop::sample::select(vec!["arktos", "kubernetes"]);
-    let replicas = prop::sample::select(vec![1, 3, 5]);
-    (provider, distribution, replicas).prop_map(|(provider, distribution, replicas)| {
-        (
-            format!("{provider}\nrelease: {{distribution: {distribution}}}"),
-            replicas,
-        )
+    (provider, distribution).prop_map(|(provider, distribution)| {
+        format!("{provider}\nrelease: {{distribution: {distribution}, etcdVersion: ETCD}}")
     })
 }
 
 #[derive(Clone, Debug)]
 struct Edit {
+    replicas: u32,
+    etcd: u32,
     tps: u32,
     rps: u32,
     counts: [Option<u32>; 2],
@@ -273,14 +400,17 @@ struct Edit {
 }
 
 prop_compose! {
-    fn edit()(tps in 1..=2u32, rps in 2..=3u32, counts in [prop::option::of(0..5u32), prop::option::of(0..5u32)], sizes in [50..52u32, 50..52u32], log_level in 1..3u32, max_unavailable in prop::option::of(1..3u32)) -> Edit {
-        Edit { tps, rps, counts, sizes, log_level, max_unavailable }
+    fn edit()(replicas in prop::sample::select(vec![1, 3, 3, 3, 5]), etcd in 16..18u32, tps in 1..=2u32, rps in 2..=3u32, counts in [prop::option::of(0..5u32), prop::option::of(0..5u32)], sizes in [50..52u32, 50..52u32], log_level in 1..3u32, max_unavailable in prop::option::of(1..3u32)) -> Edit {
+        Edit { replicas, etcd, tps, rps, counts, sizes, log_level, max_unavailable }
     }
 }
 
 impl Edit {
-    fn profile(&self, (lasting, replicas): &(String, u32)) -> String {
+    fn profile(&self, lasting: &str) -> String {
+        let lasting = lasting.replace("ETCD", &format!("3.5.{}", self.etcd));
         let Self {
+            replicas,
+            etcd: _,
             tps,
             rps,
             counts,
@@ -325,10 +455,15 @@ fn most_members_down(case: &Case, rollout: &Rollout) -> Vec<(usize, usize)> {
         ends.insert(handle, start + usize::from(task.is_pending()));
     }
     let health = &case.observed.health;
-    let serving =
-        case.new.control_planes.iter().filter(|control_plane| {
-            control_plane.is_replicated() && health.has_quorum(control_plane)
-        });
+    let serving = case.new.control_planes.iter().filter(|control_plane| {
+        let was_as_large = case
+            .observed
+            .history
+            .replicas
+            .get(&control_plane.id)
+            .is_some_and(|old| old.len() >= control_plane.replicas.len());
+        control_plane.is_replicated() && was_as_large && health.has_quorum(control_plane)
+    });
     let of_control_plane = |control_plane: &ControlPlane| {
         let is_down = |master: &GroupId, tick: usize| {
             let changes = rollout.select(|task| match &task.step {
@@ -356,7 +491,7 @@ fn most_members_down(case: &Case, rollout: &Rollout) -> Vec<(usize, usize)> {
 }
 
 proptest! {
-    #![proptest_config(seeded(64))]
+    #![proptest_config(seeded(96))]
 
     #[test]
     fn any_change_has_a_safe_order_and_ends_in_an_empty_plan(lasting in lasting(), old in edit(), new in edit(), faults in prop::collection::vec(any::<(prop::sample::Index, bool)>(), 0..3)) {

@@ -16,6 +16,9 @@ pub const FLAVOR: Flavor = Flavor {
     // Its access reviews lose the user's tenant, so it approves no request for a node's own certificate.
     node_identity: NodeIdentity::SharedByPool,
     api: ApiDialect::Legacy,
+    keeps_budgets: false,
+    // Its authors build and measure it with 3.4.
+    etcd: Version::new(3, 4, 16),
     is_published: false,
     upgrades_by_minor_version: false,
 };

@@ -15,6 +15,9 @@ pub fn flavor(version: Version) -> Flavor {
         cgroup: (version >= Version::new(1, 35, 0)).then_some(2),
         node_identity: NodeIdentity::Bootstrapped,
         api: ApiDialect::Current,
+        keeps_budgets: true,
+        // Streaming lists and consistent reads from the watch cache need 3.4.31 or 3.5.13.
+        etcd: Version::new(3, 5, 16),
         is_published: true,
         upgrades_by_minor_version: true,
     }

@@ -20,6 +20,10 @@ pub struct Flavor {
     pub cgroup: Option<u8>,
     pub node_identity: NodeIdentity,
     pub api: ApiDialect,
+    /// Its controllers work out what each disruption budget allows.
+    pub keeps_budgets: bool,
+    /// What a new cluster gets.
+    pub etcd: Version,
     /// Its binaries can be downloaded without a `release.source`.
     pub is_published: bool,
     /// Its API servers can move only forward, one minor version at a time.

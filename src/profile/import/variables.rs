@@ -158,7 +158,7 @@ pub const TABLE: &[Row] = &[
     both(NotReproduced, "KUBE_CONTAINER_RUNTIME", "Arktos always gets Docker: its kubelet misreads current containerd"),
     both(NotReproduced, "NETWORK_POLICY_PROVIDER KUBE_GCE_NODE_IPAM_MODE", "`network.provider` decides how pods are routed"),
     both(NotReproduced, "KUBE_DNS_SERVER_IP DNS_SERVER_IP KUBE_ENABLE_CLUSTER_DNS", "each tenant partition has DNS in its own service range"),
-    both(NotReproduced, "ETCD_VERSION ETCD_IMAGE", "etcd is a binary; `components.etcd.binary` replaces it"),
+    both(NotReproduced, "ETCD_VERSION ETCD_IMAGE", "etcd is a binary; `release.etcdVersion` chooses it"),
     both(NotReproduced, "APISERVERS_EXTRA_NUM WORKLOADCONTROLLER_EXTRA_NUM ETCD_EXTRA_NUM",
         "the older partitioning scheme is not built; use more partitions, or `replicas`"),
     both(NotReproduced, "KUBE_ENABLE_METRICS_SERVER KUBE_ENABLE_CLUSTER_MONITORING KUBE_ENABLE_CLUSTER_UI KUBE_ENABLE_NODE_LOGGING \

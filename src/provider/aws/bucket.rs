@@ -194,16 +194,7 @@ pub async fn delete(cloud: &Cloud) -> Result<()> {
                 let Some(store) = open(cloud).await? else {
                     return Ok(());
                 };
-                store
-                    .delete_all(
-                        store
-                            .list("")
-                            .await?
-                            .iter()
-                            .map(|object| object.location.to_string())
-                            .collect(),
-                    )
-                    .await?;
+                store.delete_last_reports().await?;
                 Err(failure.error)
             }
             outcome => accept(outcome, &["NoSuchBucket"]).map(drop),

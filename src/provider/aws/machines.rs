@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use serde_json::json;
 
-use super::api::{Listing, Node, Service};
+use super::api::{Listing, Node, Service, filters};
 use super::cloud::Cloud;
 use super::encryption;
 use super::kinds::group::{self, HEALING};
@@ -14,7 +14,7 @@ use super::tags::{PART_OF, owner_of};
 use crate::engine::{poll, retry};
 use crate::error::{Error, Result};
 use crate::id::{GroupId, MachineId};
-use crate::provider::Machine;
+use crate::provider::{Machine, NAME_MARK};
 
 pub const LISTING: Listing = Listing::ec2("DescribeInstances", "reservationSet", Some(1000));
 const IDS_PER_CALL: usize = 500;
@@ -45,6 +45,19 @@ pub async fn instances(cloud: &Cloud) -> Result<Instances> {
     cloud.marked(&LISTING).await.map(Instances)
 }
 
+pub async fn cluster_names(cloud: &Cloud) -> Result<Vec<String>> {
+    let marked = Instances(
+        cloud
+            .api
+            .list(&LISTING, filters(&[(&format!("tag:{NAME_MARK}"), "*")]))
+            .await?,
+    );
+    Ok(marked
+        .iter()
+        .filter_map(|instance| instance.tag(NAME_MARK).map(String::from))
+        .collect())
+}
+
 pub fn state(instance: &Node) -> &str {
     instance.text("instanceState/name")
 }
@@ -53,7 +66,7 @@ pub fn is_spot(instance: &Node) -> bool {
     instance.text("instanceLifecycle") == "spot"
 }
 
-fn is_ending(instance: &Node) -> bool {
+pub fn is_ending(instance: &Node) -> bool {
     matches!(state(instance), "shutting-down" | "terminated")
 }
 
@@ -67,6 +80,16 @@ pub fn members<'a>(instances: &'a Instances, group: &'a str) -> impl Iterator<It
         .filter(move |instance| group_of(instance) == Some(group))
 }
 
+pub fn name(instance: &Node) -> MachineId {
+    MachineId::new(match instance.tag(PART_OF) {
+        Some(pool) => format!(
+            "{pool}-{}",
+            instance.text("instanceId").trim_start_matches("i-")
+        ),
+        None => instance.tag("Name").unwrap_or_default().into(),
+    })
+}
+
 pub async fn list(cloud: &Cloud, cluster_id: &str) -> Result<Vec<Machine>> {
     let machine = |instance: &Node| {
         let (id, own_name) = (
@@ -75,9 +98,7 @@ pub async fn list(cloud: &Cloud, cluster_id: &str) -> Result<Vec<Machine>> {
         );
         let pool = instance.tag(PART_OF);
         Machine {
-            name: MachineId::new(pool.map_or(own_name.into(), |pool| {
-                format!("{pool}-{}", id.trim_start_matches("i-"))
-            })),
+            name: name(instance),
             group: GroupId::new(pool.unwrap_or(own_name)),
             is_node: pool.is_some(),
             address: instance.text("privateIpAddress").parse().ok(),

@@ -73,7 +73,9 @@ impl Provider for Cloud {
     }
 
     async fn cluster_names(&self) -> Result<Vec<String>> {
-        bucket::cluster_names(self).await
+        let (stored, running) =
+            futures::try_join!(bucket::cluster_names(self), machines::cluster_names(self))?;
+        Ok([stored, running].concat())
     }
 
     async fn observe(&self) -> Result<Vec<Live>> {
@@ -96,6 +98,10 @@ impl Provider for Cloud {
 
     async fn remove_machines(&self, machines: &[Machine]) -> Result<()> {
         machines::remove(self, machines).await
+    }
+
+    async fn resize_pool(&self, change: &Change, size: u32) -> Result<()> {
+        kinds::group::resize(self, change, size).await
     }
 
     async fn console(&self, machine: &Machine) -> Result<String> {

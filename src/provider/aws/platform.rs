@@ -55,6 +55,14 @@ impl Platform for Aws {
         kinds::Address::id(&group.name)
     }
 
+    fn zone(&self) -> Option<&str> {
+        Some(&self.zone)
+    }
+
+    fn data_disk_id(&self, master: &crate::id::GroupId) -> ResourceId {
+        kinds::Volume::id(master)
+    }
+
     fn boot_fragment(&self, store_name: &str) -> Result<String> {
         let values = json!({"bucket": store_name, "region": self.region(), "data_volume": launch::NO_VOLUME_YET});
         template::render(include_str!("../../../templates/boot/aws.sh"), &values)

@@ -146,13 +146,7 @@ pub async fn delete(api: &Api) -> Result<()> {
     let attempt = || async {
         match api.rest(Method::DELETE, &url(&api.site), None).await? {
             Err(not_empty) if not_empty.status == 409 => {
-                let store = store(api, "")?;
-                let keys = store
-                    .list("")
-                    .await?
-                    .into_iter()
-                    .map(|object| object.location.into());
-                store.delete_all(keys.collect()).await?;
+                store(api, "")?.delete_last_reports().await?;
                 Err(Error::retryable(Error::from(not_empty)))
             }
             answer => present(answer).map(drop),

@@ -19,9 +19,10 @@ use super::site::{Design, Site, name_in, text};
 use super::template::{self, Template};
 use super::{address, instance};
 use crate::blueprint;
-use crate::engine::{Fields, Kind, Live, Resource, Runs};
+use crate::engine::{Change, Fields, Kind, Live, Member, Resource, Runs};
 use crate::error::{Error, Result};
-use crate::id::GroupId;
+use crate::id::{GroupId, MachineId};
+use crate::provider::not_a_pool;
 
 /// GCE appends five characters to make the machines' names.
 pub const LONGEST_NAME: usize = 58;
@@ -122,6 +123,7 @@ pub fn found(
     parts: &[InstanceGroupManager],
     templates: &[InstanceTemplate],
     machines: &HashMap<&str, Vec<&Instance>>,
+    describe: impl Fn(&Instance) -> Live,
 ) -> Vec<Live> {
     let mut all = Vec::new();
     let mut pools: HashMap<(GroupId, String), Vec<&InstanceGroupManager>> = HashMap::new();
@@ -162,6 +164,10 @@ pub fn found(
         let mut live = Live::new::<Group>(&name, Some(owner), found).needing(Account::every());
         live.needs
             .extend(used.iter().map(|name| Template::id(name).into()));
+        live.members = members
+            .iter()
+            .map(|member| Member::new(MachineId::new(text(&member.name)), &describe(member)))
+            .collect();
         live.runs = Some(Runs::Pool {
             group: name,
             count: count.try_into().unwrap_or(0),
@@ -175,6 +181,33 @@ pub fn found(
         all.push(live.field("running", running as i64 >= count));
     }
     all
+}
+
+/// The group's update policy lets a new template refresh running machines, and nothing more. GCE leaves alone those
+/// that would need more.
+pub async fn resize(api: &Api, change: &Change, size: u32) -> Result<()> {
+    let wanted = change.wanted.as_ref().and_then(Resource::spec::<Group>);
+    let found = change.live.as_ref().and_then(Live::found::<Group>);
+    let (wanted, found) = wanted.zip(found).ok_or_else(|| not_a_pool(change))?;
+    let resized = Group {
+        shape: wanted.shape.clone(),
+        template: wanted.template.clone(),
+        count: size.try_into().unwrap_or(i32::MAX),
+    };
+    // An earlier batch may have made a further part.
+    let further = Group {
+        count: resized.count.saturating_add(LARGEST_PART),
+        shape: resized.shape.clone(),
+        template: String::new(),
+    };
+    let parts = BTreeSet::from_iter(
+        found
+            .parts
+            .iter()
+            .cloned()
+            .chain(further.part_names(&change.id.name)),
+    );
+    converge(api, &change.id.name, &resized, &Vec::from_iter(parts)).await
 }
 
 /// New sizes that add up to `total`. No part shrinks while another grows, so no machine is lost without need.
@@ -211,6 +244,7 @@ async fn converge(api: &Api, pool: &str, group: &Group, existing: &[String]) -> 
         .map(|((name, size), share)| async move {
             let started = Instant::now();
             match size {
+                None if share == 0 && *name != pool => return Ok(()),
                 _ if share == 0 && *name != pool => return delete_part(api, name).await,
                 None => create_part(api, pool, group, name, share).await?,
                 Some(size) if size != share => {
@@ -253,7 +287,7 @@ async fn repair(api: &Api, group: &Group, name: &str) -> Result<Option<i32>> {
 
 async fn create_part(api: &Api, pool: &str, group: &Group, name: &str, size: i32) -> Result<()> {
     let Site { project, zone, .. } = &api.site;
-    // A new template reaches running machines only as labels and metadata. Whatever else differs replaces the group.
+    // A new template reaches running machines only as labels and metadata. Whatever else differs needs new machines.
     let policy = InstanceGroupManagerUpdatePolicy::new()
         .set_type(Type::Proactive)
         .set_minimal_action("REFRESH")

@@ -105,7 +105,9 @@ pub fn found(api: &Api, instance: &model::Instance, disks: &HashMap<&str, &model
         .any(|interface| !interface.access_configs.is_empty());
     let public = if !is_public {
         "false"
-    } else if reserved.is_some() && reserved == public_address(instance) {
+    } else if super::machines::manager(instance).is_some()
+        || reserved.is_some() && reserved == public_address(instance)
+    {
         "true"
     } else {
         "another address"

@@ -12,7 +12,7 @@ use super::{instance, members};
 use crate::engine::retry;
 use crate::error::Result;
 use crate::id::MachineId;
-use crate::provider::Machine;
+use crate::provider::{Machine, NAME_MARK};
 
 pub async fn instances(api: &Api) -> Result<Vec<Instance>> {
     list!(
@@ -24,6 +24,14 @@ pub async fn instances(api: &Api) -> Result<Vec<Instance>> {
             .set_zone(&api.site.zone)
     )
     .await
+}
+
+pub async fn cluster_names(api: &Api) -> Result<Vec<String>> {
+    Ok(instances(api)
+        .await?
+        .iter()
+        .filter_map(|instance| instance.labels.get(NAME_MARK).cloned())
+        .collect())
 }
 
 /// The name of the managed group that made a machine.

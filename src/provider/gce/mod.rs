@@ -75,7 +75,9 @@ impl Provider for Api {
     }
 
     async fn cluster_names(&self) -> Result<Vec<String>> {
-        bucket::cluster_names(self).await
+        let (stored, running) =
+            futures::try_join!(bucket::cluster_names(self), machines::cluster_names(self))?;
+        Ok([stored, running].concat())
     }
 
     async fn observe(&self) -> Result<Vec<Live>> {
@@ -96,6 +98,10 @@ impl Provider for Api {
 
     async fn remove_machines(&self, machines: &[Machine]) -> Result<()> {
         machines::remove(self, machines).await
+    }
+
+    async fn resize_pool(&self, change: &Change, size: u32) -> Result<()> {
+        group::resize(self, change, size).await
     }
 
     async fn console(&self, machine: &Machine) -> Result<String> {

@@ -86,6 +86,14 @@ impl Platform for Gce {
         address::Address::id(&group.name)
     }
 
+    fn zone(&self) -> Option<&str> {
+        Some(&self.zone)
+    }
+
+    fn data_disk_id(&self, master: &crate::id::GroupId) -> ResourceId {
+        super::disk::Disk::id(disk::name(master))
+    }
+
     fn boot_fragment(&self, store_name: &str) -> Result<String> {
         crate::template::render(
             include_str!("../../../templates/boot/gce.sh"),

@@ -145,7 +145,13 @@ pub async fn observe(api: &Api) -> Result<Vec<Live>> {
             None => found.push(instance::found(api, each, &disks)),
         }
     }
-    found.extend(group::found(site, &groups, &templates, &members));
+    found.extend(group::found(
+        site,
+        &groups,
+        &templates,
+        &members,
+        |member| instance::found(api, member, &disks),
+    ));
     // Every name that we choose starts with the cluster's, so no other can be in the way.
     found.retain(|live| live.owner.is_some() || live.name().starts_with(cluster));
     Ok(found.into_iter().chain(accounts).chain(access).collect())

@@ -52,7 +52,19 @@ impl Folder {
             .map(|text| text.trim().into())
     }
 
+    /// The folder of a process belongs to its cluster even if its mark is damaged, or nothing would end that process.
     pub fn mark<K: DeserializeOwned>(&self) -> Option<Mark<K>> {
+        self.read_mark().or_else(|| {
+            let cluster = Self::new(self.0.parent()?.parent()?.into());
+            self.join("lock").exists().then_some(Mark {
+                name: self.0.file_name()?.to_str()?.into(),
+                owner: cluster.read("id")?,
+                spec: None,
+            })
+        })
+    }
+
+    fn read_mark<K: DeserializeOwned>(&self) -> Option<Mark<K>> {
         let MarkFile {
             name,
             spec,

@@ -154,6 +154,9 @@ impl Provider for Local {
     }
 
     async fn delete_store(&self) -> Result<()> {
+        if let Some(store) = self.open_store().await? {
+            store.delete_last_reports().await?;
+        }
         home::remove_dir(&self.store_path())?;
         // A namesake whose ID was lost may still have resources here.
         if self.observe().await?.is_empty() {
@@ -169,7 +172,11 @@ impl Provider for Local {
             .flatten()
             .flatten();
         Ok(entries
-            .filter(|entry| entry.path().join("id").exists())
+            .filter(|entry| {
+                ["id", LocalMachine::NAME]
+                    .iter()
+                    .any(|name| entry.path().join(name).exists())
+            })
             .map(|entry| entry.file_name().to_string_lossy().into_owned())
             .collect())
     }

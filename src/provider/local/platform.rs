@@ -60,6 +60,22 @@ impl Platform for profile::Local {
         Network::id(blueprint.name())
     }
 
+    fn blind_spot(&self) -> Result<Option<String>> {
+        if !rustix::process::geteuid().is_root() {
+            return Err(crate::error::Error::failed(
+                "local clusters belong to root, and no other user can see or remove them",
+            )
+            .hint("run this again with sudo"));
+        }
+        Ok(Some(
+            "a local cluster is found only with the SCALEOUT_HOME that it was made with".into(),
+        ))
+    }
+
+    fn data_disk_id(&self, master: &crate::id::GroupId) -> ResourceId {
+        super::Disk::id(master)
+    }
+
     fn boot_fragment(&self, _: &str) -> Result<String> {
         Ok(include_str!("../../../templates/boot/local.sh").into())
     }

@@ -5,7 +5,7 @@ use futures::try_join;
 use serde_json::{Value, json};
 
 use super::{AwsKind, FIXED, InstanceProfile, InternetGateway, LaunchTemplate};
-use crate::engine::{Fields, Kind, Live, Resource, Runs, poll};
+use crate::engine::{Change, Fields, Kind, Live, Member, Resource, Runs, poll};
 use crate::error::Result;
 use crate::id::GroupId;
 use crate::provider::aws::api::{Listing, Node, Service, merged};
@@ -14,8 +14,9 @@ use crate::provider::aws::launch::Shape;
 use crate::provider::aws::link::{Link, Linking};
 use crate::provider::aws::tags::{self, PART_OF, Tags};
 use crate::provider::aws::{activities, machines};
+use crate::provider::not_a_pool;
 
-/// What the group's machines were made with. The template cannot tell, as it changes first.
+/// What a machine is made with. The group's tags say so, and each machine gets those of the moment of its launch.
 const NOTED: [&str; 5] = [
     "machineType",
     "image",
@@ -39,6 +40,7 @@ pub struct Group {
     pub subnet: Link,
 }
 
+#[derive(Default)]
 pub struct Found {
     count: u32,
     template: String,
@@ -70,7 +72,7 @@ impl Kind for Group {
         call(
             cloud,
             "CreateAutoScalingGroup",
-            merged(self.settings(cloud, resource)?, params),
+            merged(self.settings(cloud, resource, self.count)?, params),
             &["AlreadyExists"],
         )
         .await?;
@@ -95,18 +97,7 @@ impl Kind for Group {
         {
             return Ok(());
         }
-        let earlier = activities::latest_id(cloud, resource.name()).await?;
-        if !found.is_whole {
-            machines::start_group(cloud, resource.name()).await?;
-        }
-        call(
-            cloud,
-            "UpdateAutoScalingGroup",
-            self.settings(cloud, resource)?,
-            &[],
-        )
-        .await?;
-        activities::await_size(cloud, resource.name(), self.count as usize, &earlier).await
+        self.reach(cloud, resource, found, self.count).await
     }
 
     async fn delete(cloud: &Cloud, live: &Live, _: &Found) -> Result<()> {
@@ -172,6 +163,18 @@ impl AwsKind for Group {
                 found,
             );
             live.runs = Some(runs);
+            let member = |instance: &Node| {
+                let described = tags::with_notes(
+                    Live::new::<Self>(name, None, Found::default()),
+                    instance,
+                    &NOTED,
+                );
+                Member::new(machines::name(instance), &described)
+            };
+            live.members = machines::members(&instances, name)
+                .filter(|each| !machines::is_ending(each))
+                .map(member)
+                .collect();
             tags::with_notes(live, group, &NOTED)
                 .field_if_known("count", count)
                 .field("running", is_whole)
@@ -193,6 +196,25 @@ impl AwsKind for Group {
     }
 }
 
+/// A group launches from its template's latest version, and leaves the machines of earlier ones alone.
+pub async fn resize(cloud: &Cloud, change: &Change, size: u32) -> Result<()> {
+    let resource = change.wanted.as_ref().ok_or_else(|| not_a_pool(change))?;
+    let found = change.live.as_ref().and_then(Live::found::<Group>);
+    let (group, found) = resource
+        .spec::<Group>()
+        .zip(found)
+        .ok_or_else(|| not_a_pool(change))?;
+    let notes = tags::notes(&group.shape.pool_fields(), &NOTED);
+    call(
+        cloud,
+        "CreateOrUpdateTags",
+        json!({"Tags": tag_list(resource, &notes)}),
+        &[],
+    )
+    .await?;
+    group.reach(cloud, resource, found, size).await
+}
+
 pub async fn call(cloud: &Cloud, action: &str, params: Value, accepted: &[&str]) -> Result<()> {
     cloud
         .api
@@ -202,14 +224,35 @@ pub async fn call(cloud: &Cloud, action: &str, params: Value, accepted: &[&str])
 }
 
 impl Group {
+    async fn reach(
+        &self,
+        cloud: &Cloud,
+        resource: &Resource,
+        found: &Found,
+        size: u32,
+    ) -> Result<()> {
+        let earlier = activities::latest_id(cloud, resource.name()).await?;
+        if !found.is_whole {
+            machines::start_group(cloud, resource.name()).await?;
+        }
+        call(
+            cloud,
+            "UpdateAutoScalingGroup",
+            self.settings(cloud, resource, size)?,
+            &[],
+        )
+        .await?;
+        activities::await_size(cloud, resource.name(), size as usize, &earlier).await
+    }
+
     /// The minimum is zero so that drained machines can be taken out one by one.
-    fn settings(&self, cloud: &Cloud, resource: &Resource) -> Result<Value> {
+    fn settings(&self, cloud: &Cloud, resource: &Resource, size: u32) -> Result<Value> {
         Ok(json!({
             "AutoScalingGroupName": resource.name(),
             "LaunchTemplate": {"LaunchTemplateId": cloud.target(resource, &self.template)?, "Version": "$Latest"},
             "MinSize": 0,
-            "MaxSize": self.count,
-            "DesiredCapacity": self.count,
+            "MaxSize": size,
+            "DesiredCapacity": size,
         }))
     }
 }
