@@ -77,3 +77,6 @@ def test_the_quick_start_verifies_and_cleans_up_on_cgroup_v2(scaleout, tmp_path)
         "pass"
     }
     assert result("before") and result("after") == result("before")
+    # A service of the boot has a network namespace of its own, and ends once it is idle.
+    before, after = (set(result(f"namespaces-{when}").split()) for when in ("before", "after"))
+    assert after and after <= before
