@@ -7,7 +7,7 @@ import pytest
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to show other cgroups")
 PROGRAMS = "kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet"
-PROGRAMS += " arktos-network-controller coredns"
+PROGRAMS += " arktos-network-controller coredns etcd"
 ARKTOS, NEW_KUBERNETES = {"distribution": "arktos"}, {"version": "1.35.0"}
 
 
@@ -77,3 +77,8 @@ def test_a_missing_program_and_a_wrong_accelerator_are_said_together(on_host):
     scaleout.env["SCALEOUT_VM_ACCELERATOR"] = "fast"
     said = scaleout("up", "--yes", status=1).stderr
     assert "apt-get install qemu-system-x86" in said and "set it to tcg or kvm" in said
+
+
+def test_down_does_not_tell_another_user_that_there_is_nothing(scaleout):
+    scaleout.prefix = ["unshare", "--user"]
+    assert "sudo" in scaleout("down", "--yes", "--name", "demo", status=1).stderr

@@ -39,6 +39,15 @@ def site(scaleout):
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_bytes(content)
         (root / f"{path}.sha256").write_text(digest(content))
+    for version in ("3.4.16", "3.5.16"):
+        folder, content = (
+            root / f"github.com/etcd-io/etcd/releases/download/v{version}",
+            tarball(["etcd"]),
+        )
+        name = f"etcd-v{version}-linux-amd64.tar.gz"
+        folder.mkdir(parents=True)
+        (folder / name).write_bytes(content)
+        (folder / "SHA256SUMS").write_text(f"{digest(content)}  {name}\n")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=root)
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -60,7 +69,7 @@ def test_downloads_are_verified_cached_and_pinned(scaleout, site):
     kubelet.write_text("kubelet")
     prepared = prepare(scaleout)
     assert {name: Path(path).read_text() for name, path in prepared["files"].items()} == {
-        name: name for name in [*CORE, "coredns"]
+        name: name for name in [*CORE, "coredns", "etcd"]
     }
     assert prepared["sha256"] == digest(
         "".join(f"{digest(n.encode())}  {n}\n" for n in CORE).encode()

@@ -116,17 +116,10 @@ def test_arktos_speaks_its_own_api_version_to_any_docker(scaleout):
     assert "Environment=DOCKER_MIN_API_VERSION=1.24\n" in unit(out, "perf-rp-1-default", "docker")
 
 
-@pytest.mark.parametrize(
-    ("image", "etcd"),
-    [
-        ("debian-12", "/usr/bin"),
-        ("ubuntu-22.04", "/opt/scaleout/bin"),
-        ("ami-0123456789abcdef0", "/opt/scaleout/bin"),
-    ],
-)
-def test_only_an_image_known_to_be_debian_supplies_etcd(scaleout, image, etcd):
+@pytest.mark.parametrize("image", ["debian-12", "ubuntu-22.04", "ami-0123456789abcdef0"])
+def test_etcd_is_shipped_whatever_the_image(scaleout, image):
     out = render(scaleout, {"provider": ARKTOS_ON_AWS["provider"], "image": image})
-    assert f"ExecStart={etcd}/etcd" in unit(out, "demo-tp-1-master", "etcd")
+    assert "ExecStart=/opt/scaleout/bin/etcd" in unit(out, "demo-tp-1-master", "etcd")
 
 
 def test_mizar_runs_no_apt_or_pip_on_a_debian_host(scaleout):
@@ -149,3 +142,13 @@ def test_many_nodes_that_pull_mizar_get_a_warning(scaleout, nodes, is_warned):
     plan = scaleout("plan", "--offline").stdout
     assert "published images have not been run" in plan
     assert ("100 pulls in six hours" in plan) == is_warned
+
+
+def test_a_further_admission_plugin_keeps_those_that_the_cluster_needs(scaleout):
+    flags = {"enable-admission-plugins": "AlwaysPullImages"}
+    open_kubelet = {"flags": {"read-only-port": "10255"}}
+    scaleout.write({"components": {"apiServer": {"flags": flags}, "kubelet": open_kubelet}})
+    scaleout("render", "--out", "out")
+    unit = next((scaleout.folder / "out").rglob("kube-apiserver.service")).read_text()
+    assert "--enable-admission-plugins=NodeRestriction,AlwaysPullImages " in unit
+    assert "without credentials" in scaleout("plan", "--offline").stdout

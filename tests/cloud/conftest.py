@@ -94,6 +94,7 @@ def prepare(folder, distribution, *arguments):
     profile["release"] = {"distribution": distribution}
     (folder / "profile.yaml").write_text(yaml.safe_dump(profile))
     command = [BINARY, "prepare", "-f", folder / "profile.yaml", "-o", "json", *arguments]
+    command += ["--restore"] if os.environ.get("SCALEOUT_TEST_SLOW") else []
     prepared = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     for name, path in prepared["files"].items():
         (folder / name).symlink_to(path)

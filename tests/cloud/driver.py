@@ -76,6 +76,9 @@ class Operator:
     def kill(self):
         self._process.kill()
 
+    def signal(self, number):
+        self._process.send_signal(number)
+
     def with_profile(self, command, *arguments, **options):
         (self.folder / "profile.yaml").write_text(yaml.safe_dump(self.profile))
         return self.run(command, "-f", "profile.yaml", *arguments, **options)

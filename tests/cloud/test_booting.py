@@ -3,6 +3,9 @@
 import contextlib
 import json
 import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -122,3 +125,49 @@ def test_a_cluster_outlives_its_machines(cloud, operator, booted, prepared_kuber
             operator.edit({"resourcePartitions.pools.default.count": count})
             assert verified(operator, "up", "--yes")
             assert len(cloud.vms()) == 1 + count
+
+        # The backup's Node and its DNS pods are on a machine that never comes back.
+        operator.with_profile("backup", "--out", "backup.tar.gz")
+        operator.down()
+        assert verified(operator, "restore", "backup.tar.gz", "--yes")
+        operator.with_profile("plan", "--check")
+
+
+@pytest.mark.slow
+def test_a_new_machine_type_rolls_in_batches(cloud, operator, booted, prepared_kubernetes):
+    pool = "resourcePartitions.pools.default"
+    kubectl = (prepared_kubernetes[1] / "kubelet").resolve().with_name("kubectl")
+
+    def machines():
+        with cloud.lock:
+            return {vm.name for vm in cloud.vms() if vm.running and "default" in vm.name}
+
+    def serving():
+        listing = [kubectl, "--kubeconfig", kubeconfig, "get", "nodes", "--no-headers"]
+        rows = subprocess.check_output(listing, env=operator.env, text=True).splitlines()
+        return {row.split()[0] for row in rows if row.split()[1] == "Ready"} & machines()
+
+    with booted(prepared_kubernetes, {f"{pool}.count": 3}):
+        verified(operator, "up", "--yes")
+        kubeconfig = operator.with_profile("kubeconfig").stdout.strip()
+        old, samples = machines(), []
+        operator.edit({f"{pool}.machineType": cloud.machine_type(4)})
+        with ThreadPoolExecutor() as threads:
+            rolling = threads.submit(verified, operator, "up", "--yes")
+            while not rolling.done():
+                samples.append((len(serving()), len(machines()), len(machines() & old)))
+                time.sleep(1)
+        assert rolling.result()
+        capacity, sizes, left = (set(column) for column in zip(*samples, strict=True))
+        print(f"serving {capacity}, machines {sizes}, old {left}")
+        assert (min(capacity), max(sizes)) == (2, 4)
+        assert left >= {3, 2, 0} and len(machines()) == 3
+        operator.with_profile("plan", "--check")
+
+        before = machines()
+        verified(operator, "replace", min(before), "--yes")
+        assert before - machines() == {min(before)} and len(machines()) == 3
+
+        # The master's own credentials carry the snapshot both ways.
+        operator.with_profile("backup", "--out", "backup.tar.gz")
+        verified(operator, "restore", "backup.tar.gz", "--yes", "--allow-data-loss")

@@ -1,5 +1,6 @@
 """Editing the profile touches only what must change, and does what the plan promised."""
 
+import functools
 import json
 import random
 import shutil
@@ -106,10 +107,12 @@ def test_a_lost_data_disk_shows_in_the_plan(cloud, operator):
     assert operator.pending()[step] == "create"
 
 
-@pytest.mark.xfail(strict=True, reason="state does not record which data disks have existed")
 def test_a_lost_data_disk_counts_as_a_loss_of_data(cloud, operator):
     lose_data_disk(cloud, operator)
-    assert operator.plan()["losesData"]
+    assert ALLOW_DATA_LOSS in operator.up(status=1).stderr
+    assert names(cloud, "disk") == []
+    operator.up(ALLOW_DATA_LOSS)
+    assert operator.pending() == {}
 
 
 def test_a_bigger_data_disk_grows_under_its_master(cloud, operator):
@@ -128,7 +131,7 @@ def test_a_bigger_data_disk_grows_under_its_master(cloud, operator):
     ("field", "value", "way_forward"),
     [
         ("tenantPartitions.master.dataDisk", "20GB", "make a new partition"),
-        ("tenantPartitions.master.replicas", 3, "give a new partition the new number"),
+        ("tenantPartitions.master.replicas", 3, "leave --machines-only out"),
         ("network.nodeCidr", "10.60.0.0/16", "in a new partition or cluster"),
         ("release.distribution", "arktos", "another name"),
     ],
@@ -184,11 +187,15 @@ def step_for(cloud, kind, name):
 
 def assert_nodes_are_drained_first(cloud, full_plan, removed):
     steps = {step["id"]: step for step in full_plan["resources"]}
+
+    @functools.cache
+    def earlier(id):
+        return set(steps[id]["dependsOn"]).union(*map(earlier, steps[id]["dependsOn"]))
+
     for kind, name, _ in removed:
         group, is_member, _ = name.partition("/")
         if is_member:
-            removal = steps[step_for(cloud, kind, name)]
-            assert f"drain/{group}" in removal["dependsOn"]
+            assert f"drain/{group}" in earlier(step_for(cloud, kind, name))
 
 
 @pytest.mark.parametrize(
@@ -228,3 +235,11 @@ def test_any_profile_leads_to_any_other_as_planned(cloud, operator, new_cloud, n
 
     operator.down()
     assert inventory(cloud) == start
+
+
+def test_binaries_of_another_version_than_the_profiles_are_refused(operator, release):
+    operator.edit({"release.version": "1.34.3"}).up()
+    older = shutil.copytree(release, operator.folder / "older")
+    (older / "kube-apiserver").write_text("#!/bin/sh\necho Kubernetes v1.33.4\n")
+    said = operator.edit({"release.source": "older"}).up(status=2).stderr
+    assert "is 1.34.3, but the binaries say that they are 1.33.4" in said

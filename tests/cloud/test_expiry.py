@@ -21,3 +21,10 @@ def test_only_clusters_past_their_time_are_removed(cloud, new_operator):
 
     assert inventory(cloud) == start
     assert sorted(job.clusters()) == ["lasting", "young"]
+
+
+def test_a_cluster_whose_state_cannot_be_read_fails_the_job(cloud, operator):
+    operator.edit({"ttl": "8h"}).up()
+    cloud.set_object("perf", "state.json", b'{"formatVersion": 99}')
+    said = operator.run("down", "--expired", "--yes", *cloud.location_flags(), status=1).stderr
+    assert "perf: cannot tell whether it has expired" in said

@@ -108,3 +108,21 @@ def test_a_dead_runs_lock_on_another_computer_holds_until_it_is_freed(cloud, ope
     operator.by_name("unlock", "--yes")
     operator.up()
     assert operator.pending() == {} and len(cloud.vms()) == 2
+
+
+def test_down_with_a_wrong_id_or_zone_removes_nothing_and_fails(cloud, operator):
+    operator.up()
+    built, id = inventory(cloud), operator.clusters()["perf"]["id"]
+    assert id in operator.down("--id", id[:8], status=1).stderr
+    zone = cloud.provider_block()[cloud.name]["zone"]
+    operator.edit({f"provider.{cloud.name}.zone": zone[:-1] + "c"})
+    assert zone in operator.down(status=1).stderr
+    assert inventory(cloud) == built
+
+
+def test_a_cluster_whose_bucket_is_gone_is_still_listed(cloud, operator):
+    operator.up()
+    [bucket] = [name for kind, name, _ in inventory(cloud) if kind == "bucket"]
+    with cloud.lock:
+        cloud.remove("bucket", bucket)
+    assert "store is gone" in operator.clusters()["perf"]["problem"]

@@ -1,5 +1,7 @@
 """`up --plan` applies exactly what was reviewed, or nothing."""
 
+import os
+
 import pytest
 
 from .driver import inventory
@@ -44,3 +46,20 @@ def test_a_plan_is_stale_once_anything_has_changed(cloud, operator, what):
 
     assert "stale" in apply(operator, status=1)
     assert inventory(cloud) == before
+
+
+def test_a_plan_cannot_shorten_a_clusters_life_unseen(cloud, operator):
+    operator.edit({"ttl": "1h"}).up()
+    save(operator.edit(GROW))
+    operator.edit({"ttl": "30d", "resourcePartitions": None})
+    assert operator.pending() == {"settings/cluster": "update"}
+    operator.up()
+    assert "stale" in apply(operator, status=1)
+
+
+def test_a_plan_replaces_no_link_pipe_or_profile(operator):
+    (operator.folder / "link").symlink_to("elsewhere")
+    os.mkfifo(operator.folder / "pipe")
+    for path in ("link", "pipe", "profile.yaml"):
+        assert "not replaced" in operator.with_profile("plan", "--out", path, status=2).stderr
+    assert (operator.folder / "link").is_symlink() and (operator.folder / "pipe").is_fifo()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -27,12 +28,12 @@ class Cluster(Scaleout):
         self.write(profile)
         self.fetch_release()
 
-    def fetch_release(self):
+    def fetch_release(self, *arguments):
         """Outside the host, which has no way to a package archive."""
         self.prefix = []
-        prepared = self.json("prepare", timeout=1200)
+        prepared = self.json("prepare", *arguments, timeout=1200)
         self.files = {name: Path(path) for name, path in prepared["files"].items()}
-        own = self.files["kube-apiserver"].with_name("kubectl")
+        own = self.files["kubelet"].with_name("kubectl")
         self.kubectl_path = own if own.exists() else "kubectl"
         self.prefix = self.host.prefix_in(self.folder)
 
@@ -81,9 +82,26 @@ class Cluster(Scaleout):
                 self.host.shell(f"kill -9 $(ps -o pid= --ppid {pid})")
         wait_for(lambda: not self.machines()[machine]["running"], f"{machine} to be off")
 
+    def kubeconfig(self, *arguments):
+        return Path(self.run("kubeconfig", *arguments).stdout.strip())
+
+    def copy_of_kubeconfig(self, *arguments):
+        path = self.kubeconfig(*arguments)
+        return Path(shutil.copy(path, self.folder / f"copy-of-{path.name}"))
+
+    def finish(self, command, *arguments):
+        """Runs a command that ends in verification, which must have proved pods."""
+        verdict = self.json(command, "--yes", "--timeout", 600, *arguments, timeout=2400)
+        assert verdict["podsProved"]
+        assert self.pending() == {}
+
+    def destroy_disk(self, master):
+        self.run("stop", master)
+        shutil.rmtree(self.home / "clusters" / self.profile.get("name", "demo") / "disk" / master)
+
     def kubectl(self, target, *arguments, stdin=None, check=True):
-        """`target` is a partition, `proxy`, or `--tenant=NAME`."""
-        kubeconfig = self.run("kubeconfig", target).stdout.strip()
+        """`target` is a partition, `proxy`, `--tenant=NAME`, or the path of a kubeconfig."""
+        kubeconfig = target if isinstance(target, Path) else self.kubeconfig(target)
         command = [
             self.kubectl_path,
             "--kubeconfig",

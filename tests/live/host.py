@@ -24,8 +24,14 @@ class Host:
         command = ["unshare", *namespaces, "bash", "-c", INIT]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
         assert self.process.stdout.readline() == b"ready\n"
-        children = subprocess.check_output(["ps", "-o", "pid=", "--ppid", str(self.process.pid)])
-        self.prefix = ["nsenter", "--target", children.decode().strip(), "-n", "-m", "-p"]
+        (init,) = self.children_of(self.process.pid)
+        self.prefix = ["nsenter", "--target", str(init), "-n", "-m", "-p"]
+
+    @staticmethod
+    def children_of(pid):
+        """By this computer's IDs, which are not those that the host itself shows."""
+        listed = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, check=False)
+        return [int(child) for child in listed.stdout.split()]
 
     def prefix_in(self, folder):
         """Entering a mount namespace resets the working directory."""

@@ -1,10 +1,12 @@
 """What only Arktos has: nodes shared by all TPs, tenants, the proxy, and hollow nodes."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import yaml
 
 from ..support.cli import PROFILES
-from .cluster import causes, checks, release_of, statuses
+from .cluster import causes, checks, deployment, release_of, statuses
 from .host import wait_for
 
 pytestmark = [pytest.mark.live, pytest.mark.arktos]
@@ -92,6 +94,76 @@ def test_a_scheduler_that_sees_no_resource_partition_is_named(cluster):
     ]
 
 
+def test_tenants_pods_and_tokens_work_after_a_restore(cluster):
+    if not cluster.has_services:
+        pytest.skip("the same with service support off")
+    tenants = [cluster.copy_of_kubeconfig("--tenant", name) for name in ("acme", "zeta")]
+    cluster.fetch_release("--restore")
+    cluster.run("backup", "--out", "backup.tar.gz")
+    for tenant in tenants:
+        cluster.kubectl(tenant, "delete", "pod", "mine")
+    cluster.finish("restore", "backup.tar.gz", "--allow-data-loss")
+    for tenant in tenants:
+        wait_for(lambda tenant=tenant: cluster.running(tenant, "mine"), "the pod to return")
+        cluster.run_pod(tenant, "later")
+
+
+def test_rotation_refuses_earlier_tokens_and_kubeconfigs(cluster):
+    if not cluster.has_services:
+        pytest.skip("the same with service support off")
+    earlier = [cluster.copy_of_kubeconfig(each) for each in ("--tenant=acme", "proxy", "rp-2")]
+    assert all("items" in cluster.get(path, "configmaps") for path in earlier)
+    witness = cluster.run_pod("--tenant=acme", "witness")["status"]["containerStatuses"]
+    cluster.finish("rotate")
+    for path in earlier:
+        assert cluster.kubectl(path, "get", "configmaps", check=False).returncode != 0
+    assert cluster.running("--tenant=acme", "witness")["status"]["containerStatuses"] == witness
+
+
+def test_a_drain_keeps_a_tenants_budget_and_its_dns(cluster):
+    tenant = "--tenant=acme"
+    held = deployment("held", nodeSelector={"scaleout.io/partition": "rp-1"})
+    budget = {"apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget"}
+    budget["metadata"] = {"name": "held"}
+    budget["spec"] = {"minAvailable": 1, "selector": held["spec"]["selector"]}
+    cluster.create(tenant, held, budget)
+
+    def ready(*selection):
+        pods = cluster.get(tenant, "pods", *selection)["items"]
+        staying = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+        statuses = [pod["status"].get("containerStatuses", [{}])[0] for pod in staying]
+        return sum(status.get("ready", False) for status in statuses)
+
+    wait_for(lambda: ready("-l", "app=held") == 1, "the pod")
+    pools = {"default": {"count": 0}, "next": {}}
+    cluster.edit({"resourcePartitions.overrides": {"rp-1": {"pools": pools}}})
+    assert "disruption budget held" in cluster.run("up", "--yes", "--timeout", 60, status=1).stderr
+
+    cluster.kubectl(tenant, "scale", "deployment/held", "--replicas=2")
+    wait_for(lambda: ready("-l", "app=held") == 2, "a second pod")
+    cluster.edit({"resourcePartitions.overrides": {"rp-1": {"pools": {"default": {"count": 0}}}}})
+    cluster.edit({"resourcePartitions.overrides.rp-1.pools.last": {}})
+    samples = []
+    with ThreadPoolExecutor() as threads:
+        draining = threads.submit(cluster.finish, "up")
+        while not draining.done():
+            samples.append(ready("-l", "app=held"))
+            samples += [ready("-n", "kube-system")] if cluster.has_services else []
+    draining.result()
+    assert min(samples) >= 1
+    assert names(cluster.get("rp-1", "nodes")) == ["arktos-rp-1-last-1"]
+    cluster.kubectl(tenant, "delete", "pdb/held", "deployment/held")
+    cluster.edit({"resourcePartitions.overrides": None})
+    cluster.finish("up")
+
+
+def test_an_edited_role_is_drift(cluster):
+    patch = '[{"op": "remove", "path": "/rules/0"}]'
+    cluster.kubectl("rp-1", "patch", "clusterrole/scaleout:monitor", "--type=json", "-p", patch)
+    assert list(cluster.pending()) == ["manifests/rp-1"]
+    cluster.finish("up")
+
+
 def test_three_hundred_hollow_nodes(cluster):
     if not cluster.has_services:
         pytest.skip("the same with service support off")
@@ -124,3 +196,10 @@ def test_three_hundred_hollow_nodes(cluster):
     cluster.edit({"resourcePartitions.pools": None})
     assert cluster.up()["ok"]
     wait_for(lambda: len(cluster.get("rp-2", "nodes")["items"]) == 1, "the hollow nodes to go")
+
+
+def test_a_dead_resource_partition_can_be_removed(cluster):
+    cluster.run("stop", "rp-2-master")
+    cluster.edit({"resourcePartitions.count": 1})
+    cluster.finish("up", "--allow-data-loss")
+    assert not [name for name in cluster.machines() if "rp-2" in name]

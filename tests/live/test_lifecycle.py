@@ -208,8 +208,9 @@ def test_a_wrong_service_range_is_named(cluster):
         "systemctl start etcd kube-apiserver",
     )
     shown = ("get", "service", "kubernetes")
+    admin = cluster.kubeconfig("tp-2", "--break-glass")
     wait_for(
-        lambda: "10.9.0.1" in cluster.kubectl("tp-2", *shown, check=False).stdout, "the new range"
+        lambda: "10.9.0.1" in cluster.kubectl(admin, *shown, check=False).stdout, "the new range"
     )
     verdict = cluster.verify_fails("--read-only")
     finding = verdict["findings"][0]
@@ -243,6 +244,9 @@ def test_down_finishes_after_a_kill_and_without_state(cluster, host, untouched):
     cluster_id = cluster.json("status")["id"]
     killed_at(cluster, "down", "machine/local-tp-1-master: started")
     (cluster.home / "clusters/local/store/state.json").unlink(missing_ok=True)
+    for mark in cluster.home.glob("clusters/local/*/*/resource.json"):
+        if mark.with_name("lock").exists():
+            mark.write_text("")
     cluster.run("down", "--yes")
     assert host.state() == untouched
     assert cgroups_of(cluster_id) == []

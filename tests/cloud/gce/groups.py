@@ -151,6 +151,10 @@ class Groups(Collection):
 
     def _refresh(self, group, member):
         machine, instance = self._properties(group), self.instances.items[member["name"]]
+        if name_of(instance["machineType"]) != machine["machineType"]:
+            # An update that needs more than the policy allows is not made at all.
+            assert group["updatePolicy"]["mostDisruptiveAllowedAction"] == "REFRESH"
+            return
         instance["metadata"]["items"] = machine["metadata"]["items"]
         instance["labels"] = machine.get("labels", {})
 
