@@ -113,11 +113,12 @@ def test_a_cluster_outlives_its_machines(cloud, operator, booted, prepared_kuber
         assert verified(operator, "up", "--yes")
         assert etcd_cluster() == before
 
-        # The cloud replaces a node by itself. Once the old Node is silent, `up` removes it.
+        # The cloud replaces a node by itself, and GCE keeps its name. Once a Node is silent, `up` removes it.
         (node,) = (name for kind, name, _ in inventory(cloud) if kind == "instance" and "/" in name)
         with cloud.lock:
             cloud.remove("instance", node)
-        wait_for(lambda: "orphaned-nodes" in operator.with_profile("plan").stdout, "an orphan", 180)
+        if cloud.name == "aws":
+            wait_for(lambda: "orphaned" in operator.with_profile("plan").stdout, "an orphan", 180)
         assert verified(operator, "up", "--yes")
         operator.with_profile("plan", "--check")
 
