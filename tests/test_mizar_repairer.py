@@ -118,5 +118,20 @@ def test_only_pods_that_were_being_connected_and_have_a_controller_are_replaced(
 
     tp = Partition()
     connected = {e["metadata"]["uid"] for e in tp.mizar("") if load("damage").is_set_up(e)}
-    doomed = load("repair").half_connected(tp, connected)
+    doomed = load("objects").half_connected(tp, connected)
     assert [pod["metadata"]["name"] for pod in doomed] == ["retried", "new"]
+
+
+def test_a_machine_that_does_not_rejoin_gets_a_new_daemon_and_a_longer_second_try(load):
+    repair, steps = load("repair"), []
+    machines = [repair.Machine(name, "rp-1", "", 1.0) for name in ("restarted", "spared")]
+    work = repair.Repair(repair.Cluster([], []), machines, lambda _: None)
+
+    def rejoin(names, _, patience):
+        steps.append((names, patience))
+        raise repair.Stuck
+
+    work.rejoin, work.restart_daemons = rejoin, steps.append
+    with pytest.raises(repair.Stuck):
+        work.mend_machines({"restarted"})
+    assert steps == [({"restarted"}, 60), machines[:1], ({"restarted"}, 300)]

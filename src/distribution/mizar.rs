@@ -20,10 +20,14 @@ pub const KINDS: [(&str, &str); 6] = [
 ];
 
 /// The repairer runs on the Python of the operator's image, so no machine needs a package for it.
-const REPAIRER: [(&str, &str); 5] = [
+const REPAIRER: [(&str, &str); 6] = [
     ("damage.py", include_str!("../../templates/mizar/damage.py")),
     ("kube.py", include_str!("../../templates/mizar/kube.py")),
     ("main.py", include_str!("../../templates/mizar/main.py")),
+    (
+        "objects.py",
+        include_str!("../../templates/mizar/objects.py"),
+    ),
     ("repair.py", include_str!("../../templates/mizar/repair.py")),
     ("survey.py", include_str!("../../templates/mizar/survey.py")),
 ];

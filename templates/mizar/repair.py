@@ -9,11 +9,18 @@ from collections.abc import Callable, Iterable
 
 from damage import Machine, host_endpoints, is_set_up
 from kube import APPS, CORE, MIZAR, ApiError, Object, Partition, name
-from survey import DAEMONS, OPERATORS, Cluster, has_controller, networked_pods, take_survey
+from objects import (
+    PLURALS,
+    droplet_of,
+    first,
+    half_connected,
+    unprovisioned,
+)
+from survey import DAEMONS, OPERATORS, Cluster, networked_pods, take_survey
 
-PLURALS = ["endpoints", "bouncers", "dividers", "subnets", "vpcs", "droplets"]
 # For each thing waited for. The operator tries what has failed again every 15 seconds.
 PATIENCE = 300
+FIRST_PATIENCE = 60
 LONGEST_GRACE = 30
 CALL_API = (
     "curl --silent --insecure --max-time 5 --retry 9 --retry-delay 1 --retry-all-errors"
@@ -35,13 +42,27 @@ class Repair:
     def mend_machines(self, names: set[str]) -> None:
         """Has restarted machines join as new ones, and forgets those that are gone."""
         back = [machine for machine in self.up if machine.name in names]
-        self.tell("replacing droplets and host endpoints")
         connected = {
             e["metadata"]["uid"]
             for tp in self.cluster.tps
             for e in tp.mizar("endpoints")
             if is_set_up(e)
         }
+        try:
+            self.rejoin(names, back, FIRST_PATIENCE)
+        except Stuck:
+            # After some errors the operator never tries again. Only a new daemon drops half-made links.
+            self.restart_daemons(back)
+            self.rejoin(names, back, PATIENCE)
+        self.replace_pods(names)
+        self.tell("moving bouncers and dividers")
+        moved = [tp for tp in self.cluster.tps if self.move_routing(tp, names)]
+        self.remove_pods([(tp, pod) for tp in moved for pod in half_connected(tp, connected)])
+        self.resend_services(moved)
+        self.prove(back or self.up[-1:])
+
+    def rejoin(self, names: set[str], back: list[Machine], patience: float) -> None:
+        self.tell("replacing droplets and host endpoints")
         for tp in self.cluster.tps:
             hosts = host_endpoints(tp.mizar("endpoints"))
             self.delete(tp, "endpoints", [e for e in hosts if e["spec"]["droplet"] in names])
@@ -51,13 +72,7 @@ class Repair:
             # Any change of a Node makes its droplet anew.
             touch = {"metadata": {"annotations": {"scaleout.io/mizar-repair": str(time.time())}}}
             self.cluster.holder_of(machine).send("PATCH", f"/api/v1/nodes/{machine.name}", touch)
-        self.await_provisioning(back)
-        self.replace_pods(names)
-        self.tell("moving bouncers and dividers")
-        moved = [tp for tp in self.cluster.tps if self.move_routing(tp, names)]
-        self.remove_pods([(tp, pod) for tp in moved for pod in half_connected(tp, connected)])
-        self.resend_services(moved)
-        self.prove(back or self.up[-1:])
+        self.await_provisioning(back, patience)
 
     def move_routing(self, tp: Partition, names: set[str]) -> bool:
         """Returns whether a bouncer has moved. None is deleted, because the operator fails at that."""
@@ -96,10 +111,7 @@ class Repair:
                     patch = {"metadata": {"finalizers": None}}
                     tp.send("PATCH", f"{MIZAR}/{plural}/{name(item)}", patch)
                 self.delete(tp, plural, items)
-        self.tell("restarting the daemons")
-        self.remove_pods([(tp, pod) for tp in tps for pod in pods(tp, DAEMONS)])
-        needed = {machine.name for machine in self.up}
-        self.wait(lambda: first(needed.intersection(take_survey(self.cluster).down())))
+        self.restart_daemons(None)
         self.tell("starting the operators")
         self.scale_operators(1)
         self.await_provisioning(self.up)
@@ -139,6 +151,20 @@ class Repair:
         if items:
             self.wait(obstacle)
 
+    def restart_daemons(self, machines: list[Machine] | None) -> None:
+        """On these machines, or on all."""
+        self.tell("restarting the daemons")
+        needed = {machine.name for machine in (self.up if machines is None else machines)}
+        self.remove_pods(
+            [
+                (tp, pod)
+                for tp in self.cluster.tps
+                for pod in pods(tp, DAEMONS)
+                if machines is None or pod["spec"].get("nodeName") in needed
+            ]
+        )
+        self.wait(lambda: first(needed.intersection(take_survey(self.cluster).down())))
+
     def scale_operators(self, replicas: int) -> None:
         for tp in self.cluster.tps:
             tp.send("PATCH", f"{APPS}/deployments/mizar-operator", {"spec": {"replicas": replicas}})
@@ -160,9 +186,9 @@ class Repair:
             for tp, pod in doomed:
                 tp.delete_pod(pod, 0)
 
-    def await_provisioning(self, machines: list[Machine]) -> None:
+    def await_provisioning(self, machines: list[Machine], patience: float = PATIENCE) -> None:
         self.tell("waiting for Mizar to provision its objects")
-        self.wait(lambda: first(unprovisioned(tp, machines) for tp in self.cluster.tps))
+        self.wait(lambda: first(unprovisioned(tp, machines) for tp in self.cluster.tps), patience)
 
     def resend_services(self, tps: list[Partition]) -> None:
         """The operator forgets a service's backends, and Arktos sends all only when it starts."""
@@ -171,30 +197,34 @@ class Repair:
 
     def restart_controller_managers(self, tps: list[Partition]) -> None:
         self.tell("restarting the controller managers")
+        self.run_on_masters({tp: RESTART_CONTROLLERS.split() for tp in tps})
+
+    def run_on_masters(self, commands: dict[Partition, list[str]]) -> None:
         container = {"image": os.environ["DAEMON_IMAGE"], "securityContext": {"privileged": True}}
         self.run_pods(
-            [(tp, m) for tp in tps for m in self.up if m.partition == tp.name],
-            {**container, "command": RESTART_CONTROLLERS.split()},
+            [
+                (tp, machine, {**container, "command": command})
+                for tp, command in commands.items()
+                for machine in self.up
+                if machine.partition == tp.name
+            ],
             {"hostPID": True, "hostNetwork": True},
         )
 
     def prove(self, machines: list[Machine]) -> None:
         """Objects turn Provisioned even where no packet passes, so a pod must call its API server."""
         self.tell("trying the network with pods")
-        places = [(tp, m) for tp in self.cluster.tps for m in machines if m.serves(tp.name)]
-        container = {"image": os.environ["PROBE_IMAGE"], "args": [CALL_API]}
-        self.run_pods(places, container, {"dnsPolicy": "Default"})
+        probe = {"image": os.environ["PROBE_IMAGE"], "args": [CALL_API]}
+        probes = [(tp, m, probe) for tp in self.cluster.tps for m in machines if m.serves(tp.name)]
+        self.run_pods(probes, {"dnsPolicy": "Default"})
 
     def run_pods(
-        self,
-        places: list[tuple[Partition, Machine]],
-        container: Object,
-        settings: Object,
+        self, containers: list[tuple[Partition, Machine, Object]], settings: Object
     ) -> None:
-        """Runs a pod in each place until it has succeeded."""
+        """Runs each container in a pod on its machine, until it has succeeded."""
         made = []
         try:
-            for tp, machine in places:
+            for tp, machine, container in containers:
                 # Mizar tells pods apart by name alone.
                 metadata = {"name": f"mizar-repair-{uuid.uuid4().hex[:12]}"}
                 spec = {
@@ -224,46 +254,5 @@ class Repair:
                 tp.send("DELETE", f"{path}?gracePeriodSeconds=0")
 
 
-def first(obstacles: Iterable[str | None]) -> str | None:
-    return next(filter(None, obstacles), None)
-
-
 def pods(tp: Partition, selector: str) -> Iterable[Object]:
     return tp.each(f"{CORE}/pods", labelSelector=selector)
-
-
-def half_connected(tp: Partition, connected: set[str]) -> list[Object]:
-    """A pod that is being connected while its bouncer moves goes on sending to the old place."""
-    late = {
-        e["spec"].get("pod") for e in tp.mizar("endpoints") if e["metadata"]["uid"] not in connected
-    }
-    return [pod for pod in networked_pods(tp, None) if name(pod) in late and has_controller(pod)]
-
-
-def droplet_of(item: Object) -> str:
-    return str(item["spec"].get("droplet"))
-
-
-def unprovisioned(tp: Partition, machines: list[Machine]) -> str | None:
-    """The first thing that this partition still lacks, on its own or on these machines."""
-    objects = {plural: tp.mizar(plural) for plural in PLURALS}
-    hosts = host_endpoints(objects.pop("endpoints"))
-    for plural, items in objects.items():
-        for item in items:
-            if item["spec"].get("status") != "Provisioned":
-                return f"{name(item)} among the {plural} of {tp.name}"
-    networks = tp.each("/apis/arktos.futurewei.com/v1/tenants/all/networks")
-    vpcs = {"vpc0"} | {
-        network["spec"]["vpcID"]
-        for network in networks
-        if network["spec"].get("type") == "mizar" and "deletionTimestamp" not in network["metadata"]
-    }
-    ready = {
-        (droplet_of(e), e["spec"]["vpc"]) for e in hosts if e["spec"]["status"] == "Provisioned"
-    }
-    return first(
-        f"the host endpoint of {vpc} of {tp.name} on {machine.name}"
-        for machine in machines
-        for vpc in sorted(vpcs)
-        if machine.serves(tp.name) and (machine.name, vpc) not in ready
-    )
