@@ -122,6 +122,57 @@ def test_only_pods_that_were_being_connected_and_have_a_controller_are_replaced(
     assert [pod["metadata"]["name"] for pod in doomed] == ["retried", "new"]
 
 
+def placed(name, **spec):
+    item = made(name, status="Provisioned", vpc="v", vni="7", **spec)
+    item["metadata"]["generation"] = 2
+    return item
+
+
+def test_a_divider_keeps_its_routes_only_while_its_vpc_has_several_subnets(load, monkeypatch):
+    repair, loops = load("repair"), load("loops")
+    subnet = {"net": "n", "nip": "11.0.0.0", "prefix": "18"}
+    objects = {
+        "bouncers": [placed("one", **subnet, ip="10.0.0.1"), placed("unplaced", **subnet, ip="")],
+        "dividers": [placed("divider", droplet="a", ip="a")],
+        "droplets": [made("a", itf="ens5"), made("b", itf="ens5")],
+        "endpoints": [made("host", type="host", vpc="v", itf="ehost-7")],
+    }
+    tp, settled = type("Partition", (), {"name": "tp-1", "mizar": objects.get})(), {}
+
+    def close_loops(daemon_started=1.0, refuses=False):
+        changes, greetings = [], {}
+
+        def transit(command, **_):
+            _, _, address, verb, _, interface, _, description = command
+            if refuses or interface != "ens5":
+                raise loops.subprocess.CalledProcessError(1, command)
+            changes.append((address, verb, *json.loads(description)["switches_ips"]))
+
+        monkeypatch.setattr(loops.subprocess, "run", transit)
+        machines = [loops.Machine(name, "rp-1", name, daemon_started) for name in "ab"]
+        work = repair.Repair(repair.Cluster([tp], []), machines, lambda: None)
+        work.run_on_masters = greetings.update
+        work.close_loops(settled)
+        greeted = [json.loads(command[-1]) for command in greetings.values()]
+        assert greeted == ([[["ehost-7", divider["spec"]["ip"]]]] if changes else [])
+        return changes
+
+    def removal(address):
+        return [(address, "update-net", "10.0.0.1"), (address, "delete-net", "10.0.0.1")]
+
+    (divider,) = objects["dividers"]
+    assert close_loops(refuses=True) == []
+    assert close_loops(daemon_started=None) == []
+    assert close_loops() == removal("a")
+    assert close_loops() == []
+    divider["metadata"]["generation"] += 2
+    assert close_loops() == removal("a")
+    divider["spec"] |= {"droplet": "b", "ip": "b"}
+    assert close_loops() == removal("b") + removal("a")
+    objects["bouncers"].append(placed("two", net="m", nip="11.0.64.0", prefix="18", ip="10.0.0.2"))
+    assert close_loops() == [("b", "update-net", "10.0.0.1"), ("b", "update-net", "10.0.0.2")]
+
+
 def test_a_machine_that_does_not_rejoin_gets_a_new_daemon_and_a_longer_second_try(load):
     repair, steps = load("repair"), []
     machines = [repair.Machine(name, "rp-1", "", 1.0) for name in ("restarted", "spared")]

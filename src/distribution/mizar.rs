@@ -20,9 +20,10 @@ pub const KINDS: [(&str, &str); 6] = [
 ];
 
 /// The repairer runs on the Python of the operator's image, so no machine needs a package for it.
-const REPAIRER: [(&str, &str); 6] = [
+const REPAIRER: [(&str, &str); 7] = [
     ("damage.py", include_str!("../../templates/mizar/damage.py")),
     ("kube.py", include_str!("../../templates/mizar/kube.py")),
+    ("loops.py", include_str!("../../templates/mizar/loops.py")),
     ("main.py", include_str!("../../templates/mizar/main.py")),
     (
         "objects.py",

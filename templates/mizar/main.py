@@ -17,6 +17,7 @@ from pathlib import Path
 
 from damage import Damage, machines_to_repair
 from kube import CORE, ApiError
+from loops import Route
 from repair import Repair, Stuck
 from survey import Cluster, Survey, assess, bare_pods, take_survey
 
@@ -65,6 +66,7 @@ class Watcher:
         self.sound: Survey | None = None
         # When each of Mizar's programs was first seen not to run.
         self.down_since: dict[str, float] = {}
+        self.routes: dict[str, Route] = {}
 
     def read_request(self) -> str:
         home = self.cluster.tps[0]
@@ -146,6 +148,13 @@ class Watcher:
         finally:
             status.step, self.sound = "", None
 
+    def close_loops(self, survey: Survey) -> None:
+        """This costs no pod, so nobody has to ask for it."""
+        try:
+            Repair(self.cluster, survey.machines, self.tell).close_loops(self.routes)
+        except Stuck as error:
+            print(f"failed to greet the dividers: {error}", flush=True)
+
     def round(self) -> None:
         request = self.read_request()
         status = self.status
@@ -159,7 +168,9 @@ class Watcher:
             if damage and not status.waiting and is_due:
                 status.unasked += [] if is_asked else [int(time.time())]
                 self.repair(survey, damage)
-                self.look()
+                survey, damage = self.look()
+            if not damage and not status.waiting:
+                self.close_loops(survey)
         except ApiError as error:
             status.waiting, status.step = str(error), ""
             self.down_since = {}

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 
 from damage import Machine, host_endpoints, is_set_up
 from kube import APPS, CORE, MIZAR, ApiError, Object, Partition, name
+from loops import Route, greeting, settle_routes
 from objects import (
     PLURALS,
     droplet_of,
@@ -198,6 +199,10 @@ class Repair:
     def restart_controller_managers(self, tps: list[Partition]) -> None:
         self.tell("restarting the controller managers")
         self.run_on_masters({tp: RESTART_CONTROLLERS.split() for tp in tps})
+
+    def close_loops(self, settled: dict[str, Route]) -> None:
+        changed = [tp for tp in self.cluster.tps if settle_routes(tp, self.up, settled, self.tell)]
+        self.run_on_masters({tp: greeting(tp) for tp in changed})
 
     def run_on_masters(self, commands: dict[Partition, list[str]]) -> None:
         container = {"image": os.environ["DAEMON_IMAGE"], "securityContext": {"privileged": True}}

@@ -1,11 +1,13 @@
 """Real Mizar on 2 x 2, broken by restarts and repaired, first by `up` and then by itself."""
 
+import ipaddress
 import json
 import os
+import uuid
 
 import pytest
 
-from .cluster import causes
+from .cluster import causes, pod
 from .host import wait_for
 
 pytestmark = [pytest.mark.live, pytest.mark.arktos, pytest.mark.mizar, pytest.mark.alone]
@@ -47,6 +49,47 @@ def damage(cluster):
         return causes(verdict) == ["mizar-damaged"] and verdict["findings"][0]
 
     return wait_for(look, "verify to name the damage", 400)
+
+
+def call_master(cluster, target, tp, node):
+    """At its own address, as DNS pods do. A call to its service would correct a wrong host."""
+    (api,) = cluster.get(tp, "endpoints", "kubernetes")["subsets"]
+    url = f"https://{api['addresses'][0]['ip']}:{api['ports'][0]['port']}/version"
+    curl = f"curl --insecure --connect-timeout 2 {url}"
+    # The first waits for the pod's network. Any packet from the master hides the fault for a moment.
+    again = f"for _ in 1 2 3 4 5 6 7 8; do sleep 1; {curl} || exit; done"
+    call = f"{curl} --retry 9 --retry-delay 1 --retry-all-errors; {again}"
+    containers = [{"name": "main", "image": "scaleout.local/probe:1", "args": [call]}]
+    # Mizar tells pods apart by name alone.
+    name = f"caller-{uuid.uuid4().hex[:8]}"
+    cluster.create(target, pod(name, nodeName=node, restartPolicy="Never", containers=containers))
+
+    def end():
+        phase = cluster.get(target, "pod", name)["status"]["phase"]
+        return phase in ("Succeeded", "Failed") and phase
+
+    outcome = wait_for(end, "the call to end", 300)
+    cluster.kubectl(target, "delete", "pod", name)
+    return outcome
+
+
+@pytest.mark.parametrize(
+    ("tp", "tenant"), [("tp-1", "acme"), ("tp-1", "system"), ("tp-2", "system")]
+)
+def test_packets_for_an_absent_pod_do_not_cut_a_node_off_from_the_master(cluster, tp, tenant):
+    """Mizar places at random. Its fault needs a divider on a node, and the bouncer elsewhere."""
+
+    def spec(plural):
+        items = cluster.get(tp, f"{plural}.mizar.com")["items"]
+        return next(each["spec"] for each in items if each["spec"]["vpc"].startswith(tenant))
+
+    bouncer, divider = spec("bouncers"), spec("dividers")["droplet"]
+    absent = ipaddress.ip_address(bouncer["nip"]) + 250
+    sending = f"while sleep 0.2; do echo >/dev/udp/{absent}/9; done"
+    cluster.on(f"{tp}-master", f"systemd-run timeout 40 bash -c '{sending}'")
+    target = tp if tenant == "system" else f"--tenant={tenant}"
+    node = NODE if divider.endswith("-master") else divider
+    assert call_master(cluster, target, tp, node) == "Succeeded"
 
 
 def test_up_repairs_a_restarted_node_and_first_names_the_pod_that_is_lost(cluster):
