@@ -10,17 +10,12 @@ from collections.abc import Callable, Iterable
 from damage import Machine, host_endpoints, is_set_up
 from kube import APPS, CORE, MIZAR, ApiError, Object, Partition, name
 from loops import Route, greeting, settle_routes
-from objects import (
-    PLURALS,
-    droplet_of,
-    first,
-    half_connected,
-    unprovisioned,
-)
+from objects import PLURALS, droplet_of, first, half_connected, unprovisioned
 from survey import DAEMONS, OPERATORS, Cluster, networked_pods, take_survey
 
 # For each thing waited for. The operator tries what has failed again every 15 seconds.
 PATIENCE = 300
+# Of a machine's first try to rejoin. A second costs little, since its pods are lost anyway.
 FIRST_PATIENCE = 60
 LONGEST_GRACE = 30
 CALL_API = (
