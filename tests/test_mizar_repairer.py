@@ -1,5 +1,6 @@
 """When Mizar's repairer sees damage, and when it acts on it. The live tests run its repairs."""
 
+import contextlib
 import importlib
 import json
 
@@ -152,7 +153,7 @@ def test_a_divider_keeps_its_routes_only_while_its_vpc_has_several_subnets(load,
         machines = [loops.Machine(name, "rp-1", name, daemon_started) for name in "ab"]
         work = repair.Repair(repair.Cluster([tp], []), machines, lambda: None)
         work.run_on_masters = greetings.update
-        work.close_loops(settled)
+        work.close_loops(settled, {})
         greeted = [json.loads(command[-1]) for command in greetings.values()]
         assert greeted == ([[["ehost-7", divider["spec"]["ip"]]]] if changes else [])
         return changes
@@ -171,6 +172,29 @@ def test_a_divider_keeps_its_routes_only_while_its_vpc_has_several_subnets(load,
     assert close_loops() == removal("b") + removal("a")
     objects["bouncers"].append(placed("two", net="m", nip="11.0.64.0", prefix="18", ip="10.0.0.2"))
     assert close_loops() == [("b", "update-net", "10.0.0.1"), ("b", "update-net", "10.0.0.2")]
+
+
+@pytest.mark.parametrize("failure", ["Stuck", "ApiError"])
+def test_a_failed_greeting_is_tried_again_after_a_pause(load, monkeypatch, failure):
+    main, repair = load("main"), load("repair")
+    tp = type("Partition", (), {"name": "tp-1", "mizar": lambda *_: []})()
+    changed, tries = [True], []
+
+    def run_on_masters(_, commands):
+        tries.extend(main.time.monotonic() for _ in commands)
+        if commands and len(tries) == 1:
+            raise getattr(repair, failure)("no pod ran")
+
+    monkeypatch.setattr(main.Cluster, "open", lambda _: main.Cluster([tp], []))
+    monkeypatch.setattr(repair, "settle_routes", lambda *_: changed and changed.pop())
+    monkeypatch.setattr(repair.Repair, "run_on_masters", run_on_masters)
+    watcher, survey = main.Watcher(True), type("Survey", (), {"machines": []})
+    with monkeypatch.context() as clock:
+        for now in range(0, 3600, 10):
+            clock.setattr(main.time, "monotonic", lambda now=now: now)
+            with contextlib.suppress(main.ApiError):
+                watcher.close_loops(survey)
+    assert tries == [0, 900]
 
 
 def test_a_machine_that_does_not_rejoin_gets_a_new_daemon_and_a_longer_second_try(load):

@@ -67,6 +67,7 @@ class Watcher:
         # When each of Mizar's programs was first seen not to run.
         self.down_since: dict[str, float] = {}
         self.routes: dict[str, Route] = {}
+        self.greet_at: dict[str, float] = {}
 
     def read_request(self) -> str:
         home = self.cluster.tps[0]
@@ -150,8 +151,9 @@ class Watcher:
 
     def close_loops(self, survey: Survey) -> None:
         """This costs no pod, so nobody has to ask for it."""
+        repair = Repair(self.cluster, survey.machines, self.tell)
         try:
-            Repair(self.cluster, survey.machines, self.tell).close_loops(self.routes)
+            repair.close_loops(self.routes, self.greet_at)
         except Stuck as error:
             print(f"failed to greet the dividers: {error}", flush=True)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 import uuid
@@ -17,6 +18,8 @@ from survey import DAEMONS, OPERATORS, Cluster, networked_pods, take_survey
 PATIENCE = 300
 # Of a machine's first try to rejoin. A second costs little, since its pods are lost anyway.
 FIRST_PATIENCE = 60
+# Between tries. It is long because a greeting that is stuck holds up every repair meanwhile.
+GREETING_PAUSE = 3 * PATIENCE
 LONGEST_GRACE = 30
 CALL_API = (
     "curl --silent --insecure --max-time 5 --retry 9 --retry-delay 1 --retry-all-errors"
@@ -195,9 +198,17 @@ class Repair:
         self.tell("restarting the controller managers")
         self.run_on_masters({tp: RESTART_CONTROLLERS.split() for tp in tps})
 
-    def close_loops(self, settled: dict[str, Route]) -> None:
-        changed = [tp for tp in self.cluster.tps if settle_routes(tp, self.up, settled, self.tell)]
-        self.run_on_masters({tp: greeting(tp) for tp in changed})
+    def close_loops(self, settled: dict[str, Route], greet_at: dict[str, float]) -> None:
+        """`greet_at` holds the partitions whose dividers are still to be greeted, and when."""
+        now = time.monotonic()
+        for tp in self.cluster.tps:
+            if settle_routes(tp, self.up, settled, self.tell):
+                greet_at[tp.name] = now
+        due = [tp for tp in self.cluster.tps if greet_at.get(tp.name, math.inf) <= now]
+        greet_at.update({tp.name: now + GREETING_PAUSE for tp in due})
+        self.run_on_masters({tp: greeting(tp) for tp in due})
+        for tp in due:
+            del greet_at[tp.name]
 
     def run_on_masters(self, commands: dict[Partition, list[str]]) -> None:
         container = {"image": os.environ["DAEMON_IMAGE"], "securityContext": {"privileged": True}}
