@@ -48,12 +48,13 @@ def routes(tp: Partition, machines: list[Machine]) -> dict[str, Route]:
     found = {}
     for divider in placed(tp, "dividers", ["vpc", "droplet"]):
         machine = by_name.get(divider["spec"]["droplet"])
+        if not machine:
+            continue
         subnets = vpcs.get(divider["spec"]["vpc"], {})
         for subnet, bouncers in subnets.items():
             generations = tuple(each["metadata"]["generation"] for each in [divider, *bouncers])
-            if machine:
-                route = Route(machine, describe(bouncers), len(subnets) > 1, generations)
-                found[f"{tp.name}/{name(divider)}/{subnet}"] = route
+            route = Route(machine, describe(bouncers), len(subnets) > 1, generations)
+            found[f"{tp.name}/{name(divider)}/{subnet}"] = route
     return found
 
 
