@@ -6,9 +6,10 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::plan::LivePlan;
 use super::{Cluster, public_addresses};
-use crate::agent::manifest::{Pinned, bundle_of};
+use crate::agent::manifest::Pinned;
 use crate::blueprint::Group;
 use crate::bundle::{self, Bundle, Packed};
+use crate::digest::sha256;
 use crate::error::{Context, Error, Result};
 use crate::id::{GroupId, MachineId};
 
@@ -19,7 +20,7 @@ pub struct Publisher<'a> {
     cluster: &'a Cluster,
     planned: &'a LivePlan,
     turns: Semaphore,
-    /// The manifests of pools that get their bundle in batches. Packing one again would give it other keys.
+    /// The manifests of pools that get their bundle in batches.
     staged: Mutex<HashMap<GroupId, Staged>>,
 }
 
@@ -54,6 +55,7 @@ impl<'a> Publisher<'a> {
             manifest,
         } = match released {
             Some(staged) => staged,
+            None if has_older => self.find_or_store_archive(group).await?,
             None => self.store_archive(group, self.bundle(group)?).await?,
         };
         // Machines follow the manifest, so it comes after its archive and before the old one goes.
@@ -79,7 +81,7 @@ impl<'a> Publisher<'a> {
     /// Pins these machines to the group's new bundle, and returns its fingerprint.
     pub async fn release(&self, group: &Group, machines: &[MachineId]) -> Result<String> {
         let mut current = self.current(group).await?;
-        let fingerprint = self.stage(group, &current).await?;
+        let fingerprint = self.stage(group).await?;
         current.pins.extend(
             machines
                 .iter()
@@ -118,8 +120,8 @@ impl<'a> Publisher<'a> {
             .await
     }
 
-    /// Puts the new bundle beside the current one. An archive that some machine follows already is left as it is.
-    async fn stage(&self, group: &Group, current: &Pinned) -> Result<String> {
+    /// Puts the new bundle beside the current one.
+    async fn stage(&self, group: &Group) -> Result<String> {
         if let Some(staged) = self.staged.lock().await.get(&group.name) {
             return Ok(staged.fingerprint.clone());
         }
@@ -128,27 +130,35 @@ impl<'a> Publisher<'a> {
             .acquire()
             .await
             .context("cannot queue a bundle")?;
-        let (store, bundle) = (&self.cluster.store, self.bundle(group)?);
-        let fingerprint = bundle.fingerprint.clone();
+        let staged = self.find_or_store_archive(group).await?;
+        let fingerprint = staged.fingerprint.clone();
         let key = format!("{}/{fingerprint}.manifest", bundle::folder(group));
-        let manifest = if bundle_of(&current.manifest) == Some(&fingerprint) {
-            current.manifest.clone()
-        } else if current.pins.values().any(|pinned| *pinned == fingerprint)
-            && let Some(stored) = store.get(&key).await?
-        {
-            String::from_utf8_lossy(&stored).into()
-        } else {
-            self.store_archive(group, bundle).await?.manifest
-        };
-        store.put(&key, manifest.clone()).await?;
-        self.staged.lock().await.insert(
-            group.name.clone(),
-            Staged {
-                fingerprint: fingerprint.clone(),
-                manifest,
-            },
-        );
+        let store = &self.cluster.store;
+        store.put(&key, staged.manifest.clone()).await?;
+        self.staged.lock().await.insert(group.name.clone(), staged);
         Ok(fingerprint)
+    }
+
+    /// Keeps an archive that matches its stored manifest. Packing it again would give it other keys, and all
+    /// machines that follow it would install it again, with nothing in their reports to wait for.
+    async fn find_or_store_archive(&self, group: &Group) -> Result<Staged> {
+        let (store, folder) = (&self.cluster.store, bundle::folder(group));
+        let bundle = self.bundle(group)?;
+        let fingerprint = bundle.fingerprint.clone();
+        if let Some(archive) = store.get(&format!("{folder}/{fingerprint}.tar.gz")).await? {
+            let manifest = bundle.listing.manifest(&fingerprint, &sha256(&archive));
+            for name in ["manifest", &format!("{fingerprint}.manifest")] {
+                if let Some(text) = store.get(&format!("{folder}/{name}")).await?
+                    && Pinned::parse(&String::from_utf8_lossy(&text)).manifest == manifest
+                {
+                    return Ok(Staged {
+                        fingerprint,
+                        manifest,
+                    });
+                }
+            }
+        }
+        self.store_archive(group, bundle).await
     }
 
     /// Made again here, because a new cluster's public addresses are known only now.

@@ -1,6 +1,7 @@
 """Editing the profile touches only what must change, and does what the plan promised."""
 
 import functools
+import hashlib
 import json
 import random
 import shutil
@@ -81,6 +82,35 @@ def test_one_partitions_scheduler_changes_one_bundle(cloud, operator, release, c
     assert {key.split("/")[1] for key in changed if key.startswith("roles/")} == {"tp-master"}
     binaries = [new for key, new in changed.items() if key.startswith("shared/")]
     assert len(binaries) == (change == "binary")
+
+
+@pytest.mark.parametrize("archive", ["in force", "pinned", "gone", "damaged"])
+def test_an_unfinished_change_packs_no_bundle_again_that_machines_follow(cloud, operator, archive):
+    """Each packing has other keys, so every machine would install once more, and unwatched."""
+    folder = "roles/node/perf-rp-1-default/"
+
+    def stored():
+        objects = cloud.objects("perf")
+        return {key.removeprefix(folder): objects[key] for key in objects if key.startswith(folder)}
+
+    operator.up()
+    before = stored()
+    fingerprint = before["manifest"].split()[1].decode()
+    followed = f"{fingerprint}.tar.gz"
+    pinned = {
+        "manifest": f"bundle 0123 0\npin {fingerprint} perf-rp-1-default-1\n".encode(),
+        f"{fingerprint}.manifest": before["manifest"],
+    }
+    left = {"pinned": pinned, "gone": {followed: None}, "damaged": {followed: b"cut short"}}
+    for key, content in {"0123.tar.gz": b"", "4567.tar.gz": b"", **left.get(archive, {})}.items():
+        cloud.set_object("perf", folder + key, content)
+
+    apply(operator, {})
+
+    after = stored()
+    assert after.keys() == before.keys()
+    assert after["manifest"].split()[2].decode() == hashlib.sha256(after[followed]).hexdigest()
+    assert (after == before) == (archive in ("in force", "pinned"))
 
 
 def test_a_bigger_master_keeps_its_data_and_addresses(cloud, operator):
