@@ -58,6 +58,16 @@ impl Assessment {
         self.checks.iter().find(|check| check.failed())
     }
 
+    /// A machine says nothing of its units meanwhile, so they cannot be judged yet.
+    fn has_install_under_way(&self) -> bool {
+        let fleet = &self.snapshot.fleet;
+        let mut reports = fleet
+            .machines
+            .iter()
+            .flat_map(|machine| fleet.current_report(machine));
+        reports.any(|report| report.stage != "running" && report.failed.is_none())
+    }
+
     fn mizar_repairs(&self) -> u64 {
         self.snapshot
             .mizar_repair()
@@ -99,7 +109,10 @@ impl Verification<'_> {
             let (began_broken, repairs) = (first.failure().is_some(), first.mizar_repairs());
             let (last, tried) = self.try_out(first).await?;
             // A repair replaces pods, so it voids what probes have found meanwhile.
-            if last.mizar_repairs() == repairs || self.started.elapsed() > self.options.patience {
+            let was_repaired = last.mizar_repairs() != repairs;
+            let is_undecided =
+                !began_broken && last.has_install_under_way() && !tried.iter().any(Check::failed);
+            if !(was_repaired || is_undecided) || self.started.elapsed() > self.options.patience {
                 break (settling, began_broken, (last, tried));
             }
         };

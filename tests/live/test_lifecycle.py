@@ -137,6 +137,25 @@ def test_probes_that_a_silent_api_server_ruled_out_run_when_it_returns(cluster):
     assert verdict["podsProved"]
 
 
+def test_an_install_that_begins_among_the_probes_is_waited_out(cluster):
+    agent, held = "/var/lib/scaleout-agent", "/usr/local/bin/sync"
+    # An install ends with `sync`, so it lasts for as long as this file does.
+    script = f"#!/bin/sh\nwhile test -e {held}; do touch /run/held; sleep 0.2; done\n"
+    cluster.on(NODE, f"cat >{held}; chmod +x {held}", stdin=script)
+    run = cluster.start("verify", "--timeout", "120", "-o", "json")
+    pid = cluster.host.pid_of("scaleout verify")
+    began_to_probe = any("running probe pods" in line for line in run.stderr)
+    cluster.host.shell(f"kill -STOP {pid}")
+    cluster.on(NODE, f"touch {agent}/unfinished; until test -e /run/held; do sleep 0.2; done")
+    cluster.host.shell(f"kill -CONT {pid}")
+    run.send_signal(SIGCONT)
+    waited = any("waiting for units" in line for line in run.stderr)
+    cluster.on(NODE, f"rm {held}")
+    verdict = json.loads(run.communicate(timeout=180)[0])
+    assert began_to_probe and waited
+    assert verdict["ok"] and verdict["podsProved"]
+
+
 def test_a_unit_that_keeps_exiting_ends_the_wait_with_its_log(cluster):
     folder = "/run/systemd/system/kubelet.service.d"
     fault = "[Service]\\nExecStart=\\nExecStart=/bin/cat /no-such-device\\n"
