@@ -30,6 +30,21 @@ def killed_at(cluster, command, words, signal="KILL"):
     return run.returncode, said
 
 
+def verify_interrupted(cluster, machine, script, timeout):
+    """Starts `verify`, and runs the script on the machine once the probes have begun."""
+    run = cluster.start("verify", "--timeout", timeout, "-o", "json")
+    pid = cluster.host.pid_of("scaleout verify")
+    began_to_probe = any("running probe pods" in line for line in run.stderr)
+    # Held, so that the script ends before the last snapshot, however long it takes.
+    cluster.host.shell(f"kill -STOP {pid}")
+    cluster.on(machine, script)
+    cluster.host.shell(f"kill -CONT {pid}")
+    # nsenter stops itself along with its child.
+    run.send_signal(SIGCONT)
+    assert began_to_probe
+    return run
+
+
 @pytest.fixture(scope="module")
 def untouched(host):
     return host.state()
@@ -122,17 +137,9 @@ def test_a_stopped_kubelet_is_named_and_repaired(cluster):
 def test_probes_that_a_silent_api_server_ruled_out_run_when_it_returns(cluster):
     rule = "INPUT -p tcp --dport 6443 ! -i lo ! -s 10.0.0.0/8 -j REJECT"
     cluster.on(MASTER, f"iptables -I {rule}")
-    run = cluster.start("verify", "--timeout", "1", "-o", "json")
-    pid = cluster.host.pid_of("scaleout verify")
-    began_to_probe = any("running probe pods" in line for line in run.stderr)
-    # Held, so that the API server is back before the last snapshot, however long this takes.
-    cluster.host.shell(f"kill -STOP {pid}")
-    cluster.on(MASTER, f"iptables -D {rule}")
-    cluster.host.shell(f"kill -CONT {pid}")
-    # nsenter stops itself along with its child.
-    run.send_signal(SIGCONT)
+    run = verify_interrupted(cluster, MASTER, f"iptables -D {rule}", timeout=1)
     verdict = json.loads(run.communicate(timeout=180)[0])
-    assert began_to_probe and verdict["ok"]
+    assert verdict["ok"]
     assert statuses(verdict, "probe-api") == ["pass", "pass"]
     assert verdict["podsProved"]
 
@@ -142,17 +149,12 @@ def test_an_install_that_begins_among_the_probes_is_waited_out(cluster):
     # An install ends with `sync`, so it lasts for as long as this file does.
     script = f"#!/bin/sh\nwhile test -e {held}; do touch /run/held; sleep 0.2; done\n"
     cluster.on(NODE, f"cat >{held}; chmod +x {held}", stdin=script)
-    run = cluster.start("verify", "--timeout", "120", "-o", "json")
-    pid = cluster.host.pid_of("scaleout verify")
-    began_to_probe = any("running probe pods" in line for line in run.stderr)
-    cluster.host.shell(f"kill -STOP {pid}")
-    cluster.on(NODE, f"touch {agent}/unfinished; until test -e /run/held; do sleep 0.2; done")
-    cluster.host.shell(f"kill -CONT {pid}")
-    run.send_signal(SIGCONT)
+    install = f"touch {agent}/unfinished; until test -e /run/held; do sleep 0.2; done"
+    run = verify_interrupted(cluster, NODE, install, timeout=120)
     waited = any("waiting for units" in line for line in run.stderr)
     cluster.on(NODE, f"rm {held}")
     verdict = json.loads(run.communicate(timeout=180)[0])
-    assert began_to_probe and waited
+    assert waited
     assert verdict["ok"] and verdict["podsProved"]
 
 
