@@ -159,6 +159,15 @@ impl Report {
         now - self.stored_at > SILENCE
     }
 
+    pub fn is_installed(&self) -> bool {
+        self.stage == "running" && self.failed.is_none()
+    }
+
+    /// An install that failed stays at its stage too, but waiting does not end it.
+    pub fn is_installing(&self) -> bool {
+        !self.is_installed() && self.failed.is_none()
+    }
+
     pub fn log(&self, unit: &str) -> &[String] {
         self.logs.get(unit).map_or(&[], Vec::as_slice)
     }
@@ -174,7 +183,7 @@ impl Report {
         if self.protocol > PROTOCOL {
             return Some(Obstacle::NewerProtocol(self.protocol));
         }
-        if self.stage != "running" || self.failed.is_some() {
+        if !self.is_installed() {
             return Some(Obstacle::Installing {
                 stage: self.stage.clone(),
             });

@@ -116,7 +116,7 @@ fn of_partition(partition: Scope, groups: &[&Group], snapshot: &Snapshot) -> Vec
 
 fn unit_faults(machine: &str, report: &Report) -> Vec<Fault> {
     let mut faults = Vec::new();
-    if report.stage != "running" || report.failed.is_some() {
+    if !report.is_installed() {
         faults.push(
             Fault::new(
                 Cause::NotUp,

@@ -65,7 +65,7 @@ impl Assessment {
             .machines
             .iter()
             .flat_map(|machine| fleet.current_report(machine));
-        reports.any(|report| report.stage != "running" && report.failed.is_none())
+        reports.any(|report| report.is_installing())
     }
 
     fn mizar_repairs(&self) -> u64 {
